@@ -1,0 +1,39 @@
+"""From a log of answers to what each learner knows, and how likely their next answer is to be right."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from knowtrace.errors import InputError as InputError
+
+if TYPE_CHECKING:
+    from knowtrace.data.log import Log as Log
+    from knowtrace.data.read import read_log as read_log
+    from knowtrace.models.base import Model as Model
+    from knowtrace.models.bkt import BKT as BKT
+    from knowtrace.models.registry import load as load
+    from knowtrace.models.simulation import simulate as simulate
+
+# Names are imported on first use, so that `knowtrace --help` pays for neither numba nor polars.
+_HOMES = {
+    "BKT": "models.bkt",
+    "InputError": "errors",
+    "Log": "data.log",
+    "Model": "models.base",
+    "load": "models.registry",
+    "read_log": "data.read",
+    "simulate": "models.simulation",
+}
+
+__all__ = sorted(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept every misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'knowtrace' has no attribute {name!r}")
+        return getattr(import_module(f"knowtrace.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""Files and frames to a `Log`, and tables back to files. Knows no model."""
