@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from knowtrace.data.frames import pandas_values, to_pandas
 from knowtrace.data.labels import Labels, positions
 
 if TYPE_CHECKING:
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 WRONG, RIGHT, STUDY, QUESTION = 0, 1, -1, 2
 SKILL_JOINER = "~~"
+ID_COLUMNS = ("learner", "skill", "item", "item_group", "id")
+COLUMNS = ("learner", "skill", "correct", "item", "item_group", "id", "time", "order")
 
 Table: TypeAlias = "pl.DataFrame | pd.DataFrame"
 
@@ -67,6 +70,8 @@ class Log:
     reading: Reading = field(default_factory=Reading)
     pandas_index: Any = None
     """The index that results get, if the input was a pandas frame."""
+    given: Any = None
+    """The caller's own frame under our column names, if it has a row for each of these."""
     _labels: dict[str, Labels] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -106,18 +111,68 @@ class Log:
     def ranks(self) -> NDArray[np.float64] | None:
         """What a learner's rows go by, with ties in input order; None if that is input order alone."""
         if self.has("order"):
-            return self.frame["order"].cast(pl.Float64).fill_null(np.inf).to_numpy(writable=True)
+            order = self.frame["order"]
+            ranks = order.cast(pl.Float64)
+            if ranks.abs().max() >= 2**53:  # type: ignore[operator]
+                ranks = order.rank("dense").cast(pl.Float64)  # Neighbours would round to one float.
+            return ranks.fill_null(np.inf).to_numpy(writable=True)
         return None if self.seconds is None else np.nan_to_num(self.seconds, nan=np.inf)
 
     def take(self, rows: NDArray[np.bool_] | NDArray[np.integer]) -> "Log":
         """The rows that a mask or a list of positions picks."""
-        frame = self.frame.filter(rows) if rows.dtype == bool else self.frame[rows]
-        return Log(frame, self.reading, None if self.pandas_index is None else self.pandas_index[rows])
+        frame = _picked(self.frame, rows)
+        if self.pandas_index is not None:
+            given = None if self.given is None else self.given.iloc[rows]
+            return Log(frame, self.reading, self.pandas_index[rows], given)
+        return Log(frame, self.reading, None, None if self.given is None else _picked(self.given, rows))
 
     def after(self, history: "Log") -> "Log":
         """`history`'s rows and then these, with all of a learner's history coming first."""
-        raise NotImplementedError
+        parts = [history, self]
+        names = dict.fromkeys(name for part in parts for name in part.frame.columns if name != "order")
+        columns = [_stacked(name, parts) for name in names]
+        if any(part.ranks is not None for part in parts):
+            places = [part.places for part in parts]
+            columns.append(pl.Series("order", np.concatenate([places[0], places[1] + len(history)])))
+        return Log(pl.DataFrame(columns), self.reading)
+
+    @property
+    def places(self) -> NDArray[np.int64]:
+        """Each row's place in the log's order, from 0."""
+        places = np.arange(len(self))
+        if self.ranks is not None:
+            places[np.argsort(self.ranks, kind="stable")] = places.copy()
+        return places
 
     def with_results(self, results: dict[str, NDArray[Any] | pl.Series]) -> Table:
         """These rows with a result column or more beside them, in the caller's kind of table."""
-        return self.frame.with_columns(**results)
+        if self.pandas_index is None:
+            rows = self.frame if self.given is None else self.given
+            columns = {c.name: c.cast(pl.String) if c.dtype == pl.Categorical else c for c in rows}
+            return pl.DataFrame({**columns, **results})
+        import pandas as pd
+
+        rows = to_pandas(self.frame, self.pandas_index) if self.given is None else self.given
+        added = {k: pandas_values(v) if isinstance(v, pl.Series) else v for k, v in results.items()}
+        if replaced := [name for name in added if name in rows.columns]:
+            rows = rows.drop(columns=replaced)
+        return pd.concat([rows, pd.DataFrame(added, index=rows.index, copy=False)], axis=1)
+
+
+def _stacked(name: str, parts: list[Log]) -> pl.Series:
+    """One column of several logs, in a type that holds them all."""
+    filled = [part.frame[name] for part in parts if part.has(name)]
+    types = {column.dtype for column in filled} or {pl.Int8() if name == "correct" else pl.String()}
+    if name == "time" and len(types) > 1:
+        seconds = [np.full(len(p), np.nan) if p.seconds is None else p.seconds for p in parts]
+        return pl.Series(name, np.concatenate(seconds), nan_to_null=True)
+    numbers = name not in ID_COLUMNS and all(t.is_numeric() or t == pl.Boolean for t in types)
+    dtype = types.pop() if len(types) == 1 else pl.Float64() if numbers else pl.String()
+    pieces = [
+        p.frame[name].cast(dtype) if p.has(name) else pl.Series(name, [], dtype).clear(len(p)) for p in parts
+    ]
+    return pl.concat(pieces, rechunk=True)
+
+
+def _picked(frame: pl.DataFrame, rows: NDArray[np.bool_] | NDArray[np.integer]) -> pl.DataFrame:
+    return frame.filter(rows) if rows.dtype == bool else frame[rows]

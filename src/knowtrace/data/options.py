@@ -1,0 +1,61 @@
+"""The options of `read_log`, declared once. Imports nothing heavy, so that `--help` can list them."""
+
+import os
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Annotated, Literal, TypeAlias, TypedDict
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Files: TypeAlias = FilePath | Sequence[FilePath]
+
+Format: TypeAlias = Literal[
+    "long",
+    "wide",
+    "assistments",
+    "datashop-steps",
+    "datashop-transactions",
+    "moodle",
+    "xapi",
+    "three-line",
+    "four-line",
+    "four-line-skills-first",
+    "hmm-scalable",
+]
+DateOrder: TypeAlias = Literal["dmy", "mdy"]
+
+
+class ReadOptions(TypedDict, total=False):
+    """Each option's type and its help. `None` is the same as leaving one out."""
+
+    learner: Annotated[str | None, "The column that says who answered."]
+    skill: Annotated[str | None, "The column of skills, or the KC model of a DataShop export."]
+    correct: Annotated[str | None, "The column that says whether the answer was right."]
+    item: Annotated[str | None, "The column of questions. Join several columns with ' + '."]
+    item_group: Annotated[str | None, "The column that groups like questions, such as a template."]
+    id: Annotated[str | None, "The column of answer ids. Rows that share one are one answer."]
+    time: Annotated[str | None, "The column of dates and times, or of seconds."]
+    order: Annotated[str | None, "The column of numbers that orders each learner's answers."]
+    format: Annotated[Format | None, "The file's layout, where its header does not tell."]
+    skills_map: Annotated[object, "A table of items and their skills, or a Q-matrix."]
+    pass_mark: Annotated[float | None, "The lowest score that counts as right."]
+    date_order: Annotated[DateOrder | None, "Whether 01/02/2024 has the day or the month first."]
+    encoding: Annotated[str | None, "The encoding of a text file, such as cp1252 or gb18030."]
+    sheet: Annotated[str | None, "The sheet to read from a workbook."]
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to a misspelt name, or nothing."""
+    by_case = {choice.casefold(): choice for choice in choices}
+    close = get_close_matches(name.casefold(), by_case, 1)
+    return f" Did you mean {by_case[close[0]]!r}?" if close else ""
+
+
+def listing(names: Iterable[str], most: int = 20) -> str:
+    """Names for a message, cut short if there are many."""
+    shown = [repr(name[:60]) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def flag(option: str) -> str:
+    """An option as both the command line and Python spell it."""
+    return f"--{option.replace('_', '-')} ({option}= in Python)"
