@@ -8,6 +8,10 @@ from knowtrace.errors import InputError as InputError
 if TYPE_CHECKING:
     from knowtrace.data.log import Log as Log
     from knowtrace.data.read import read_log as read_log
+    from knowtrace.evaluation.comparing import compare as compare
+    from knowtrace.evaluation.comparison import Comparison as Comparison
+    from knowtrace.evaluation.kdd import kddcup as kddcup
+    from knowtrace.evaluation.kdd import kddcup_submission as kddcup_submission
     from knowtrace.models.base import Model as Model
     from knowtrace.models.bkt import BKT as BKT
     from knowtrace.models.registry import load as load
@@ -16,9 +20,13 @@ if TYPE_CHECKING:
 # Names are imported on first use, so that `knowtrace --help` pays for neither numba nor polars.
 _HOMES = {
     "BKT": "models.bkt",
+    "Comparison": "evaluation.comparison",
     "InputError": "errors",
     "Log": "data.log",
     "Model": "models.base",
+    "compare": "evaluation.comparing",
+    "kddcup": "evaluation.kdd",
+    "kddcup_submission": "evaluation.kdd",
     "load": "models.registry",
     "read_log": "data.read",
     "simulate": "models.simulation",

@@ -1,0 +1,1 @@
+"""One adapter per tool: each turns a `Case` into a `Result`."""

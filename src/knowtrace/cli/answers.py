@@ -1,0 +1,67 @@
+"""`knowtrace predict`, `mastery` and `decode`: a fitted model run over a log."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from knowtrace.cli.console import counted, emit, note
+from knowtrace.cli.inputs import load_model, read
+from knowtrace.cli.options import LogFiles, ModelFile, TableOutput
+from knowtrace.data.options import ReadOptions
+
+
+def predict(
+    model: ModelFile,
+    log: LogFiles,
+    reader: ReadOptions,
+    output: TableOutput = None,
+    history: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="LOG", help="Earlier answers to continue from; not returned. Repeatable."),
+    ] = None,
+) -> None:
+    """Predict each answer from the learner's earlier ones.
+
+    The log comes back in its own order, with p_correct and the mastery before and after each answer.
+    Leave `correct` blank to ask about a question that has not been answered.
+
+    Example: knowtrace predict model.json today.csv --history term.csv
+    """
+    fitted = load_model(model)
+    earlier = read(history, reader, fitted.columns) if history else None
+    predicted = fitted.predict(read(log, reader, fitted.columns, carry=True), history=earlier)
+    if fallbacks := int(predicted["fallback"].count()):
+        note(f"{counted(fallbacks, 'row')} fell back on a pooled estimate; the fallback column says why.")
+    emit(predicted, output)
+
+
+def mastery(
+    model: ModelFile,
+    log: LogFiles,
+    reader: ReadOptions,
+    output: TableOutput = None,
+    threshold: Annotated[float, typer.Option(help="The mastery that counts as mastered.")] = 0.95,
+    min_answers: Annotated[int, typer.Option(help="The fewest answers on a skill that can show it.")] = 3,
+) -> None:
+    """Say what each learner has mastered.
+
+    Gives a row for each learner and skill, as things stand after their last answer.
+
+    Example: knowtrace mastery model.json answers.csv -o mastery.xlsx
+    """
+    fitted = load_model(model)
+    answers = read(log, reader, fitted.columns)
+    emit(fitted.mastery(answers, threshold=threshold, min_answers=min_answers), output)
+
+
+def decode(model: ModelFile, log: LogFiles, reader: ReadOptions, output: TableOutput = None) -> None:
+    """Say, with hindsight, when each skill was learned.
+
+    Gives each answer its most likely state, and its mastery given all the learner's answers. These use
+    later answers, so they are no predictions.
+
+    Example: knowtrace decode model.json answers.csv
+    """
+    fitted = load_model(model)
+    emit(fitted.decode(read(log, reader, fitted.columns, carry=True)), output)

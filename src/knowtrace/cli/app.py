@@ -1,0 +1,87 @@
+"""The list of commands, and what is done around every one of them."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from knowtrace.cli import console, paths
+from knowtrace.cli.answers import decode, mastery, predict
+from knowtrace.cli.compare import compare
+from knowtrace.cli.demo import demo
+from knowtrace.cli.fit import fit
+from knowtrace.cli.kddcup import kddcup
+from knowtrace.cli.option_groups import spread_groups
+from knowtrace.cli.params import items, params
+from knowtrace.cli.simulate import simulate
+from knowtrace.errors import InputError
+
+COMMANDS: list[Callable[..., None]] = [
+    demo,
+    fit,
+    params,
+    items,
+    predict,
+    mastery,
+    decode,
+    compare,
+    kddcup,
+    simulate,
+]
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Plain help starts faster, and no argument is ever read as markup.
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"knowtrace {version('knowtrace')}")
+        raise typer.Exit
+
+
+@app.callback()
+def knowtrace(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """From a log of answers to what each learner knows, and how likely their next answer is to be right.
+
+    A log has a row for each answer, with the columns learner, skill and correct. Start with
+    `knowtrace demo`, then `knowtrace fit LOG -o model.json` and `knowtrace mastery model.json LOG`.
+    """
+
+
+def _guarded(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            paths.check_outputs(arguments)
+            with console.showing_progress():
+                command(**arguments)
+            sys.stdout.flush()
+        except InputError as error:
+            console.note(*f"Error: {error}".split("\n"))
+            raise typer.Exit(2) from None
+        except BrokenPipeError:
+            # The reader, such as `head`, has what it wanted. What is still buffered goes nowhere.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except (OSError, MemoryError) as error:
+            console.note(f"Error: {str(error) or 'out of memory'}")
+            raise typer.Exit(1) from None
+
+    return run
+
+
+for _command in COMMANDS:
+    app.command()(_guarded(spread_groups(_command)))

@@ -1,0 +1,69 @@
+"""`knowtrace fit`."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from knowtrace.cli.console import counted, note
+from knowtrace.cli.inputs import is_table, left_out, read
+from knowtrace.cli.model_options import ModelOptions, new_model
+from knowtrace.cli.options import LogFiles, ModelName
+from knowtrace.data.options import ReadOptions, listing
+from knowtrace.errors import InputError
+from knowtrace.models.names import DEFAULT_MODEL
+
+if TYPE_CHECKING:
+    from knowtrace.models.base import Model
+
+
+def fit(
+    log: LogFiles,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="Where to save the model, as JSON.")
+    ],
+    options: ModelOptions,
+    reader: ReadOptions,
+    model: ModelName = DEFAULT_MODEL,
+) -> None:
+    """Fit a model to a log of answers, and save it.
+
+    Afterwards it says which rows were used, how well the model fits, and which skills are doubtful.
+
+    Example: knowtrace fit answers.csv -o model.json --learner Student
+    """
+    if is_table(output):
+        raise InputError(
+            f"A model is saved as JSON, but {output} is named like a table. Use -o model.json; "
+            "`knowtrace params` then writes the table."
+        )
+    unfitted = new_model(model, options)
+    answers = read(log, reader, unfitted.columns)
+    fitted = unfitted.fit(answers)
+    fitted.save(output)
+    note(*summary_lines(fitted, already_said=answers.reading.left_out), f"Saved the model to {output}.")
+
+
+def summary_lines(model: "Model", already_said: dict[str, int] | None = None) -> list[str]:
+    """What a fit used, how good it is, and what to doubt."""
+    summary = model.summary
+    steps = counted(summary.iterations, "iteration")
+    unsaid = {reason: rows for reason, rows in summary.left_out.items() if reason not in (already_said or {})}
+    lines = [
+        f"Fitted {model.name} to {counted(summary.answers, 'answer')} from "
+        f"{counted(summary.learners, 'learner')} on {counted(summary.skills, 'skill')}.",
+        *left_out(unsaid, "of the fit"),
+        f"Log loss on these answers: {summary.log_loss:.4f}, against {summary.baseline_log_loss:.4f} "
+        "for a constant rate (lower is better).",
+        f"Converged in {steps}." if summary.converged else f"Not converged after {steps}.",
+    ]
+    skills_by_reason = defaultdict(list)
+    for skill, reason in summary.doubtful.items():
+        skills_by_reason[reason].append(skill)
+    if skills_by_reason:
+        lines.append(
+            f"Doubtful: {counted(len(summary.doubtful), 'skill')} (`knowtrace params` has them all)."
+        )
+    commonest = sorted(skills_by_reason.items(), key=lambda entry: -len(entry[1]))[:10]
+    return lines + [f"  {listing(skills, 5)}: {reason}" for reason, skills in commonest]

@@ -1,0 +1,49 @@
+"""Reading a command's log and model."""
+
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from knowtrace.cli.console import counted, note
+from knowtrace.data.options import ReadOptions
+from knowtrace.data.sources import SUFFIXES
+from knowtrace.progress import report
+
+if TYPE_CHECKING:
+    from knowtrace.data.log import Log
+    from knowtrace.models.base import Model
+
+
+def read(
+    files: list[Path], reader: ReadOptions, keep: Collection[str] | None = None, carry: bool = False
+) -> "Log":
+    """Read a log for a model to work on, and pass on what the reader has to say about it."""
+    from knowtrace.data.read import read_log
+    from knowtrace.kernels.jit import warm_up
+
+    report("Reading")
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(warm_up)  # polars reads without the interpreter, which numba can use meanwhile.
+        log = read_log(files, keep=keep, carry=carry, **reader)
+    note(*log.reading.notes, *left_out(log.reading.left_out, f"of {log.reading.source}"))
+    return log
+
+
+def left_out(reasons: dict[str, int], of_what: str) -> list[str]:
+    return [
+        f"Left {counted(rows, 'row')} out {of_what}: {reason}." for reason, rows in reasons.items() if rows
+    ]
+
+
+def is_table(path: Path) -> bool:
+    """Whether a file is named like a table rather than like a saved model."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix in SUFFIXES - {".json"}
+
+
+def load_model(path: Path) -> "Model":
+    """A saved model, or classic BKT from a table of its parameters."""
+    from knowtrace.models.bkt import BKT
+    from knowtrace.models.registry import load
+
+    return BKT.from_params(path) if is_table(path) else load(path)
