@@ -1,10 +1,14 @@
-"""Columns between pandas and polars, with or without pyarrow."""
+"""Columns between pandas, polars and plain text, with or without pyarrow."""
 
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
+
+from knowtrace.data.labels import SKILL_JOINER
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,41 +19,93 @@ def is_pandas(table: object) -> bool:
     return pandas is not None and isinstance(table, pandas.DataFrame)
 
 
-def from_pandas(column: "pd.Series") -> pl.Series:
-    """A pandas column, with every kind of missing value as null."""
+def from_pandas(column: "pd.Series", categories: bool = False) -> pl.Series:
+    """A pandas column, with every kind of missing value as null, and text as `categories` if that is quicker."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "iubfMm":
-        return pl.Series(column.to_numpy(), nan_to_null=True)
+        values = column.to_numpy()
+        if dtype.kind in "Mm" and np.datetime_data(dtype)[0] == "s":
+            values = values.astype(f"{dtype.kind}8[ms]")
+        return pl.Series(values, nan_to_null=True)
     if dtype.name == "category":
         codes = pl.Series(column.cat.codes.to_numpy())
-        return from_pandas(column.cat.categories.to_series()).gather(codes.set(codes < 0, None))
+        names = from_pandas(column.cat.categories.to_series())
+        return _spread(names, codes.set(codes < 0, None), categories)
     if getattr(dtype, "tz", None) is not None:
         return from_pandas(column.dt.tz_convert(None)).dt.replace_time_zone("UTC")
     if getattr(dtype, "storage", None) == "pyarrow":
         return pl.from_pandas(column)  # type: ignore[no-any-return]
-    if dtype.kind in "iubf":
+    if dtype.kind in "iubf" and hasattr(dtype, "numpy_dtype"):
         filled = pl.Series(column.to_numpy(dtype.numpy_dtype, na_value=0), nan_to_null=True)
         return filled.scatter(np.flatnonzero(column.isna()), None)
-    try:
-        return pl.Series(np.asarray(column.array).tolist(), dtype=pl.String)
-    except (TypeError, ValueError):
-        cells = column.to_numpy(dtype=object, na_value=None)
-        return pl.Series([None if cell is None else _text(cell) for cell in cells], dtype=pl.String)
+    cells = np.asarray(column.array, dtype=object)
+    # Equal texts are mostly one object, and telling objects apart by address is far quicker than by text.
+    addresses = np.frombuffer(cells.tobytes(), np.intp)
+    if len(set(addresses[:256].tolist())) > 200:
+        return _from_objects(cells)
+    positions, distinct = sys.modules["pandas"].factorize(addresses, size_hint=1024)
+    example = np.empty(len(distinct), np.intp)
+    example[positions] = np.arange(len(cells))
+    return _spread(_from_objects(cells[example]), pl.Series(positions.astype(np.uint32)), categories)
 
 
-def _text(cell: object) -> str:
-    whole = isinstance(cell, float) and cell.is_integer()
-    return (f"{cell:.0f}" if whole else str(cell)).encode(errors="backslashreplace").decode()
+def _spread(names: pl.Series, positions: pl.Series, categories: bool) -> pl.Series:
+    return (names.cast(pl.Categorical) if categories and names.dtype == pl.String else names).gather(
+        positions
+    )
+
+
+def _from_objects(cells: NDArray[np.object_]) -> pl.Series:
+    pandas = sys.modules["pandas"]
+    if pandas.api.types.infer_dtype(cells, skipna=False) == "string":
+        with suppress(UnicodeError, TypeError):
+            return pl.Series(cells.tolist(), dtype=pl.String)
+    return text_column(np.where(pandas.isna(cells), None, cells).tolist())  # type: ignore[call-overload]
+
+
+def text_column(cells: list[Any]) -> pl.Series:
+    """Python values of any types as a column of text."""
+    if set(map(type, cells)) <= {str, type(None)}:
+        with suppress(UnicodeError, TypeError):
+            return pl.Series(cells, dtype=pl.String)
+    return pl.Series([None if cell is None else cell_text(cell) for cell in cells], dtype=pl.String)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """A column of any type as `cell_text` would spell it."""
+    if column.dtype.is_float():
+        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
+        return text_column(column.to_list()).alias(column.name)
+    return column.cast(pl.String)
+
+
+def cell_text(cell: object) -> str:
+    """A value as a file would spell it: 7.0 as 7, and a list of skills joined."""
+    if isinstance(cell, list | tuple | set | np.ndarray):
+        return SKILL_JOINER.join(cell_text(part) for part in cell if part is not None)
+    if isinstance(cell, float | np.floating) and cell.is_integer():
+        return str(int(cell))
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return (
+        (str(cell).lower() if isinstance(cell, bool) else str(cell))
+        .encode(errors="backslashreplace")
+        .decode()
+    )
 
 
 def pandas_values(column: pl.Series) -> Any:
     """A column as an array that pandas takes."""
     import pandas as pd
 
-    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+    if isinstance(column.dtype, pl.Enum):
+        names = pd.Series([*column.dtype.categories, None], dtype=_text_type()).array
+        return names.take(column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy())
+    if column.dtype in (pl.String, pl.Categorical):
         if column.null_count() == len(column):
-            return pd.array([None], dtype="str").take(np.zeros(len(column), np.intp))
-        return pd.array(column.cast(pl.String).to_numpy(), dtype="str") if _has_str() else column.to_numpy()
+            return pd.Series([None], dtype=_text_type()).array.take(np.zeros(len(column), np.intp))
+        return pd.Series(column.cast(pl.String).to_numpy(), dtype=_text_type()).array
     if column.has_nulls() and (column.dtype.is_integer() or column.dtype == pl.Boolean):
         masked = pd.arrays.BooleanArray if column.dtype == pl.Boolean else pd.arrays.IntegerArray
         filled = column.fill_null(strategy="zero").to_numpy(writable=True)
@@ -59,8 +115,8 @@ def pandas_values(column: pl.Series) -> Any:
     return column.to_numpy(writable=True)
 
 
-def _has_str() -> bool:
-    return int(sys.modules["pandas"].__version__.split(".")[0]) >= 3
+def _text_type() -> str:
+    return "str" if int(sys.modules["pandas"].__version__.split(".")[0]) >= 3 else "object"
 
 
 def to_pandas(frame: pl.DataFrame, index: Any = None) -> "pd.DataFrame":

@@ -1,12 +1,18 @@
 """A column of ids as small integers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 BLANK = -1
+SKILL_JOINER = "~~"
+
+_SLICE = 1 << 18
+_WIDE = (pl.Int128, pl.UInt128)  # Too wide for numpy.
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,19 +28,45 @@ class Labels:
     @staticmethod
     def of(column: pl.Series) -> "Labels":
         """Encode a column of text, whole numbers or categories."""
+        if column.null_count() == len(column):
+            return Labels(np.full(len(column), BLANK, np.int32), pl.Series(dtype=pl.String))
+        if column.dtype.is_integer():
+            low, high = cast(int, column.min()), cast(int, column.max())
+            if (
+                high - low <= 8 * len(column) + 10_000
+                and max(-low, high) < 2**62
+                and column.dtype not in _WIDE
+            ):
+                seen = np.zeros(high - low + 2, bool)
+                for _, slots in _slots(column, low, high):
+                    seen[slots] = True
+                numbers = np.flatnonzero(seen[:-1])
+                return _looked_up(column, low, high, numbers, pl.Series(numbers + low).cast(pl.String))
+            distinct = column.unique().drop_nulls().sort()
+            ranks = distinct.search_sorted(column).cast(pl.Int64).set(column.is_null(), None)
+            return _looked_up(ranks, 0, len(distinct), np.arange(len(distinct)), distinct.cast(pl.String))
+        if column.dtype not in (pl.Categorical, pl.Enum):
+            column = column.cast(pl.String)
+            if (runs := _runs(column)) is not None:
+                heads = Labels.of(column.gather(runs).cast(pl.Categorical))
+                return Labels(np.repeat(heads.codes, np.diff(runs, append=len(column))), heads.names)
+            column = column.cast(pl.Categorical)
         distinct = column.unique().drop_nulls()
-        text = distinct.cast(pl.String)
-        by_name = text.arg_sort()
-        names = text.gather(by_name)
-        if distinct.is_empty():
-            return Labels(np.full(len(column), BLANK, np.int32), names)
-        if column.dtype.is_integer() or isinstance(column.dtype, pl.Categorical | pl.Enum):
-            numbers = distinct.to_physical().gather(by_name).to_numpy()
-            if numbers.min() >= 0 and (blank := int(numbers.max()) + 1) <= 8 * len(column) + 1_000_000:
-                lookup = np.full(blank + 1, BLANK, np.int32)
-                lookup[numbers] = np.arange(len(numbers))
-                return Labels(lookup[column.to_physical().fill_null(blank).to_numpy()], names)
-        return Labels(positions(column.cast(pl.String), names), names)
+        numbers = distinct.to_physical().to_numpy()
+        return _looked_up(column.to_physical(), 0, int(numbers.max()), numbers, distinct.cast(pl.String))
+
+    def renamed(self, names: pl.Series) -> "Labels":
+        """With a new name for each old one. Names that become the same merge, and null is blank."""
+        merged = Labels.of(names)
+        return Labels(np.append(merged.codes, np.int32(BLANK))[self.codes], merged.names)
+
+    def spread(self, values: pl.Series) -> pl.Series:
+        """Each row's value, given one for each name. A blank row gets null."""
+        return values.extend_constant(None, 1).gather(self.codes)  # BLANK counts from the end.
+
+    def first_row(self, picked: pl.Series) -> int:
+        """The first row with a name that is marked true in `picked`."""
+        return int(np.append(picked.fill_null(False).to_numpy(), False)[self.codes].argmax())
 
     def recoded(self, known: pl.Series) -> NDArray[np.int32]:
         """Each row's position in `known`, or `BLANK` if its id is not there."""
@@ -45,3 +77,35 @@ def positions(names: pl.Series, known: pl.Series) -> NDArray[np.int32]:
     """Where each of `names` stands among the distinct names `known`, or `BLANK`."""
     found = names.cast(pl.Enum(known), strict=False).to_physical()
     return found.cast(pl.Int32).fill_null(BLANK).to_numpy(writable=True)
+
+
+def _runs(text: pl.Series) -> NDArray[np.intp] | None:
+    """Where each run of equal cells starts, if runs are long enough to be worth finding."""
+
+    def changes(cells: pl.Series) -> pl.Series:
+        return cells.slice(1).ne_missing(cells.slice(0, len(cells) - 1))
+
+    if len(text) < 2000 or changes(text.slice(0, 1000)).sum() > 250:
+        return None
+    return np.append(0, np.flatnonzero(changes(text).to_numpy()) + 1)
+
+
+def _slots(numbers: pl.Series, low: int, high: int) -> Iterator[tuple[int, NDArray[np.intp]]]:
+    """The numbers counted from `low`, with null one past `high`, in slices that stay in the cache."""
+    for start in range(0, len(numbers), _SLICE):
+        piece = numbers.slice(start, _SLICE)
+        values = (piece.cast(pl.Int64).fill_null(high + 1) if piece.has_nulls() else piece).to_numpy()
+        slots = values.astype(np.intp, copy=False)
+        yield start, slots - low if low else slots
+
+
+def _looked_up(
+    column: pl.Series, low: int, high: int, slots: NDArray[np.integer], names: pl.Series
+) -> Labels:
+    by_name = names.arg_sort()
+    lookup = np.full(high - low + 2, BLANK, np.int32)
+    lookup[slots[by_name.to_numpy()]] = np.arange(len(slots))
+    codes = np.empty(len(column), np.int32)
+    for start, piece in _slots(column, low, high):
+        lookup.take(piece, out=codes[start : start + _SLICE], mode="wrap")
+    return Labels(codes, names.gather(by_name))

@@ -8,14 +8,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from knowtrace.data.frames import pandas_values, to_pandas
+from knowtrace.data.frames import as_text, pandas_values, to_pandas
+from knowtrace.data.labels import SKILL_JOINER as SKILL_JOINER
 from knowtrace.data.labels import Labels, positions
+from knowtrace.data.places import Places
 
 if TYPE_CHECKING:
     import pandas as pd
 
 WRONG, RIGHT, STUDY, QUESTION = 0, 1, -1, 2
-SKILL_JOINER = "~~"
 ID_COLUMNS = ("learner", "skill", "item", "item_group", "id")
 COLUMNS = ("learner", "skill", "correct", "item", "item_group", "id", "time", "order")
 
@@ -33,6 +34,10 @@ class Reading:
     left_out: dict[str, int] = field(default_factory=dict)
     """How many input rows are not in the log, by reason."""
     notes: tuple[str, ...] = ()
+    left_out_at: tuple[tuple[str, Places], ...] = field(default=(), repr=False, compare=False)
+    """Each reason, and where in a file the rows left out for it are."""
+    places: tuple[tuple[int, Places], ...] = field(default=(), repr=False, compare=False)
+    """For each file, how many rows of the log it gave, and where they are in it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,9 @@ class SkillTags:
     @staticmethod
     def of(sets: Labels) -> "SkillTags":
         """Split each distinct cell of the skill column once."""
+        if not sets.names.str.contains(SKILL_JOINER, literal=True).any():
+            count = len(sets.names)
+            return SkillTags(sets, np.arange(count + 1), np.arange(count, dtype=np.int32), sets.names)
         parts = sets.names.str.split(SKILL_JOINER).list.unique().list.sort()
         members = parts.explode().drop_nulls()
         names = members.unique().sort()
@@ -57,7 +65,7 @@ class SkillTags:
         return SkillTags(sets, offsets, positions(members, names), names)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Log:
     """Answers in input order. Make one with `read_log`.
 
@@ -77,6 +85,14 @@ class Log:
     def __len__(self) -> int:
         return self.frame.height
 
+    def __repr__(self) -> str:
+        return f"<Log of {len(self):,} rows from {self.reading.source}: {', '.join(self.frame.columns)}>"
+
+    def knowing(self, labels: dict[str, Labels]) -> "Log":
+        """This log, spared from encoding again the columns that its maker has encoded."""
+        self._labels.update(labels)
+        return self
+
     def has(self, column: str) -> bool:
         """Whether the column is there, with something in it."""
         return column in self.frame.columns and self.frame[column].null_count() < len(self)
@@ -84,8 +100,9 @@ class Log:
     def labels(self, column: str) -> Labels:
         """A column as ids. One that is missing is blank throughout."""
         if column not in self._labels:
-            blank = pl.Series(dtype=pl.UInt8).clear(0 if self.has(column) else len(self))
-            self._labels[column] = Labels.of(self.frame[column] if self.has(column) else blank)
+            cells = self.frame[column] if self.has(column) else pl.Series(dtype=pl.UInt8).clear(len(self))
+            plain = cells.dtype.is_integer() or cells.dtype in (pl.Categorical, pl.Enum)
+            self._labels[column] = Labels.of(cells if plain else as_text(cells))
         return self._labels[column]
 
     @cached_property
@@ -95,17 +112,13 @@ class Log:
     @cached_property
     def outcomes(self) -> NDArray[np.int8]:
         """`RIGHT`, `WRONG`, `STUDY` or `QUESTION` for each row."""
-        return self.frame["correct"].fill_null(QUESTION).to_numpy(writable=True)
+        correct = self.frame["correct"]
+        return (correct.fill_null(QUESTION) if correct.has_nulls() else correct).to_numpy(writable=True)
 
     @cached_property
     def seconds(self) -> NDArray[np.float64] | None:
         """Real time, NaN where a row has none; None if the log has no times."""
-        if not self.has("time"):
-            return None
-        time = self.frame["time"]
-        if time.dtype.is_temporal():
-            time = time.dt.epoch("us") / 1e6
-        return time.cast(pl.Float64).to_numpy(writable=True)
+        return _seconds(self.frame["time"]).to_numpy(writable=True) if self.has("time") else None
 
     @cached_property
     def ranks(self) -> NDArray[np.float64] | None:
@@ -130,7 +143,7 @@ class Log:
         """`history`'s rows and then these, with all of a learner's history coming first."""
         parts = [history, self]
         names = dict.fromkeys(name for part in parts for name in part.frame.columns if name != "order")
-        columns = [_stacked(name, parts) for name in names]
+        columns = [stacked(name, [part.frame for part in parts]) for name in names]
         if any(part.ranks is not None for part in parts):
             places = [part.places for part in parts]
             columns.append(pl.Series("order", np.concatenate([places[0], places[1] + len(history)])))
@@ -159,19 +172,28 @@ class Log:
         return pd.concat([rows, pd.DataFrame(added, index=rows.index, copy=False)], axis=1)
 
 
-def _stacked(name: str, parts: list[Log]) -> pl.Series:
-    """One column of several logs, in a type that holds them all."""
-    filled = [part.frame[name] for part in parts if part.has(name)]
-    types = {column.dtype for column in filled} or {pl.Int8() if name == "correct" else pl.String()}
-    if name == "time" and len(types) > 1:
-        seconds = [np.full(len(p), np.nan) if p.seconds is None else p.seconds for p in parts]
-        return pl.Series(name, np.concatenate(seconds), nan_to_null=True)
-    numbers = name not in ID_COLUMNS and all(t.is_numeric() or t == pl.Boolean for t in types)
-    dtype = types.pop() if len(types) == 1 else pl.Float64() if numbers else pl.String()
-    pieces = [
-        p.frame[name].cast(dtype) if p.has(name) else pl.Series(name, [], dtype).clear(len(p)) for p in parts
-    ]
-    return pl.concat(pieces, rechunk=True)
+def stacked(name: str, frames: list[pl.DataFrame]) -> pl.Series:
+    """One column of several logs' frames, in a type that holds them all. It is null where a frame lacks it."""
+    columns = [frame.get_column(name, default=pl.Series(name).clear(frame.height)) for frame in frames]
+    filled = {n: column for n, column in enumerate(columns) if column.null_count() < len(column)}
+    types = {column.dtype for column in filled.values()}
+    if len(types) > 1 and name == "time":
+        filled = {n: _seconds(column) for n, column in filled.items()}
+    elif len(types) > 1 and (name in ID_COLUMNS or not all(t.is_numeric() or t == pl.Boolean for t in types)):
+        filled = {
+            n: column if column.dtype == pl.Categorical() else as_text(column) for n, column in filled.items()
+        }
+        filled = {
+            n: column.cast(pl.Categorical if name in ID_COLUMNS else pl.String)
+            for n, column in filled.items()
+        }
+    empty = next(iter(filled.values()), columns[0] if columns[0].dtype != pl.Null else columns[-1])
+    pieces = (filled[n] if n in filled else empty.clear(len(column)) for n, column in enumerate(columns))
+    return pl.concat([piece.to_frame() for piece in pieces], how="vertical_relaxed").to_series()
+
+
+def _seconds(time: pl.Series) -> pl.Series:
+    return time.dt.epoch("us") / 1e6 if time.dtype.is_temporal() else time.cast(pl.Float64)
 
 
 def _picked(frame: pl.DataFrame, rows: NDArray[np.bool_] | NDArray[np.integer]) -> pl.DataFrame:

@@ -14,6 +14,7 @@ Format: TypeAlias = Literal[
     "assistments",
     "datashop-steps",
     "datashop-transactions",
+    "kdd-cup",
     "moodle",
     "xapi",
     "three-line",

@@ -1,18 +1,33 @@
-"""From a file or a frame to a `Log`."""
+"""From files or a frame to a `Log`."""
 
+import math
+from collections import Counter
 from collections.abc import Collection
-from typing import Any, TypeAlias, Unpack
+from numbers import Real
+from typing import Any, TypeAlias, Unpack, get_args
 
 import polars as pl
 
-from knowtrace.data.frames import is_pandas
-from knowtrace.data.log import COLUMNS, ID_COLUMNS, Log, Reading, Table
-from knowtrace.data.options import Files, ReadOptions, suggestion
+from knowtrace.data.cells import plain_numbers
+from knowtrace.data.draft import Draft
+from knowtrace.data.formats import is_frame, open_sheet
+from knowtrace.data.frames import is_pandas, pandas_values
+from knowtrace.data.headers import distinct_names
+from knowtrace.data.layouts.layout import JOIN
+from knowtrace.data.log import COLUMNS, Log, Reading, Table, stacked
+from knowtrace.data.options import DateOrder, Files, Format, ReadOptions, flag, listing, suggestion
+from knowtrace.data.rows import draft_of
+from knowtrace.data.several import reconcile
+from knowtrace.data.skills_map import apply_skills_map
 from knowtrace.data.sources import files_of
-from knowtrace.data.tables import as_polars
 from knowtrace.errors import InputError
 
 Source: TypeAlias = "Log | Files | Table | pl.LazyFrame"
+
+ONE_SKILL = "all"
+"""The skill of every row, in a log that has none."""
+
+_CHOICES = {"format": get_args(Format), "date_order": get_args(DateOrder)}
 
 
 def read_log(
@@ -22,29 +37,134 @@ def read_log(
     carry: bool = False,
     **options: Unpack[ReadOptions],
 ) -> Log:
-    """Read a log of answers."""
-    for name in options:
+    """Read a log of answers from a file, a folder, a glob, a list of files, or a pandas or polars frame.
+
+    Known exports and common column names are recognised. Otherwise name columns by keyword:
+    `read_log("answers.csv", learner="Student", skill="Topic", correct="Right?")`. The other columns
+    are `item`, `item_group`, `id`, `time` and `order`, and the other options `format`, `skills_map`,
+    `pass_mark`, `date_order`, `encoding` and `sheet`; `ReadOptions` describes each.
+
+    `keep` names the columns to read besides learner, skill, correct and what orders the rows. None
+    reads them all. With `carry`, the rest still come back beside results.
+    """
+    _check(options)
+    if isinstance(source, Log):
+        if given := [name for name, value in options.items() if value is not None]:
+            raise InputError(
+                f"This log has been read already, so {given[0]}= cannot apply. Give it with the source."
+            )
+        return source
+    keep = [keep] if isinstance(keep, str) else keep
+    in_memory = is_frame(source) and not isinstance(source, pl.LazyFrame)
+    keep = None if carry and not in_memory else keep
+    sources = [source] if is_frame(source) else files_of(source)  # type: ignore[arg-type]
+    if len(sources) > 1 and keep is not None and options.get("time") != "":
+        keep = {*keep, "time"}  # Each file's order may start again.
+    drafts = [draft_of(open_sheet(one, options), keep, options) for one in sources]
+    if options.get("skills_map") is not None:
+        apply_skills_map(drafts, options["skills_map"])
+    if len(drafts) > 1:
+        reconcile(drafts)
+    if not any("skill" in draft.columns for draft in drafts):
+        _give_one_skill(drafts)
+    reading = _reading(drafts)
+    if not any(map(len, drafts)):
+        causes = "; ".join(f"{count:,} left out as {reason}" for reason, count in reading.left_out.items())
+        raise InputError(f"{reading.source} has no rows to use{f' ({causes})' if causes else ''}.")
+    frames = [_frame(draft, keep) for draft in drafts]
+    if len(drafts) > 1:
+        names = dict.fromkeys([*COLUMNS, *(name for frame in frames for name in frame.columns)])
+        whole = [stacked(name, frames) for name in names if any(name in frame.columns for frame in frames)]
+        return Log(pl.DataFrame(whole), reading)
+    given_rows = _given(source, drafts[0]) if in_memory else None
+    index = given_rows.index if is_pandas(given_rows) else None  # type: ignore[union-attr]
+    return Log(frames[0], reading, index, given_rows).knowing(drafts[0].labels)
+
+
+def _check(options: ReadOptions) -> None:
+    for name, value in options.items():
         if name not in ReadOptions.__annotations__:
             raise InputError(
                 f"read_log has no option {name!r}.{suggestion(name, ReadOptions.__annotations__)}"
             )
-    if isinstance(source, Log):
-        return source
-    table: Any = source.collect() if isinstance(source, pl.LazyFrame) else source
-    if not is_pandas(table) and not isinstance(table, pl.DataFrame):
-        table = pl.concat(
-            pl.read_parquet(path)
-            if path.suffix == ".parquet"
-            else pl.read_csv(path, infer_schema=False, separator="," if ".csv" in path.suffixes else "\t")
-            for path in files_of(table)
-        )
-    frame = as_polars(table).rename({str(v): k for k, v in options.items() if v and k in COLUMNS})
-    for name in ("learner", "skill", "correct"):
-        if name not in frame.columns:
-            raise InputError(f"The log has no column {name!r}.")
-    frame = frame.with_columns(
-        pl.col("correct").cast(pl.Float64).cast(pl.Int8),
-        *(pl.col(n).cast(pl.Float64) for n in ("time", "order") if frame.schema.get(n) == pl.String),
-        *(pl.col(n).cast(pl.Int64) for n in ID_COLUMNS if frame.schema.get(n) == pl.Float64),
+        if value is None or name == "skills_map":
+            continue
+        if name == "pass_mark":
+            if not isinstance(value, Real) or not math.isfinite(value) or float(value) <= 0:
+                raise InputError(f"{flag(name)} must be a number above 0, not {value!r}.")
+        elif not isinstance(value, str):
+            raise InputError(f"{name}= takes text, not {value!r}.")
+        elif name in _CHOICES and value not in _CHOICES[name]:
+            raise InputError(f"{flag(name)} is one of {listing(_CHOICES[name])}, not {value!r}.")
+
+
+def _give_one_skill(drafts: list[Draft]) -> None:
+    for draft in drafts:
+        draft.put("skill", pl.repeat(ONE_SKILL, len(draft), dtype=pl.Categorical, eager=True))
+    drafts[0].sheet.notes.append(
+        f"No skills were found, so every answer counts toward one skill, {ONE_SKILL!r}. Name their column with "
+        f"{flag('skill')}, or give {flag('skills_map')}; `knowtrace check --save-skills-map` writes one to fill in."
     )
-    return Log(frame, Reading(), table.index if is_pandas(table) else None)
+
+
+def _reading(drafts: list[Draft]) -> Reading:
+    first = drafts[0]
+    left_out: Counter[str] = Counter()
+    for draft in drafts:
+        for reason, places in draft.left_out:
+            left_out[reason] += 0 if places.listed is None else len(places.listed)
+    return Reading(
+        source=first.sheet.name + (f" and {len(drafts) - 1:,} more" if len(drafts) > 1 else ""),
+        layout=", ".join(dict.fromkeys(draft.layout for draft in drafts)),
+        columns={role: JOIN.join(first.origins[role]) for role in COLUMNS if role in first.origins},
+        left_out=dict(left_out),
+        notes=tuple(dict.fromkeys(note for draft in drafts for note in draft.sheet.notes)),
+        left_out_at=tuple(entry for draft in drafts for entry in draft.left_out),
+        places=tuple((len(draft), draft.places) for draft in drafts),
+    )
+
+
+def _riding_name(name: str) -> str:
+    """The name of a column that rides along, which must not pass for one of ours."""
+    return f"{name}_input" if name in COLUMNS else name
+
+
+def _frame(draft: Draft, keep: Collection[str] | None) -> pl.DataFrame:
+    sheet = draft.sheet
+    columns = {role: draft.columns[role] for role in COLUMNS if role in draft.columns}
+    ours = {names[0] for names in draft.origins.values() if len(names) == 1}
+    for name, cells in draft.others.items():
+        nameless = name not in sheet.titles and not cells.count()
+        if name not in ours and (keep is None or name in keep) and not nameless:
+            columns[_riding_name(name)] = cells if sheet.typed else plain_numbers(cells)
+    return pl.DataFrame(columns)
+
+
+def _given(table: Any, draft: Draft) -> Any:
+    """The caller's frame with the log's rows and column names, and otherwise as it was."""
+    header = draft.sheet.header
+    renamed = {
+        names[0]: role
+        for role, names in reversed(draft.origins.items())
+        if len(names) == 1 and role not in draft.rewritten
+    }
+    replaced = {
+        names[0] for role, names in draft.origins.items() if len(names) == 1 and role in draft.rewritten
+    }
+    dropped = (replaced - renamed.keys()) | (set(header) - draft.others.keys() if draft.unpivoted else set())
+    kept = [position for position, name in enumerate(header) if name not in dropped]
+    names = distinct_names([renamed.get(header[n]) or _riding_name(header[n]) for n in kept])
+    added = {role: column for role, column in draft.columns.items() if role not in names}
+    if not is_pandas(table):
+        rows = pl.DataFrame({name: table.to_series(n) for name, n in zip(names, kept, strict=True)})
+        return pl.DataFrame(
+            {**(rows if draft.rows is None or not kept else rows[draft.rows]).to_dict(), **added}
+        )
+    rows = table.iloc[:, kept] if dropped else table.copy(deep=False)
+    labels = list(rows.columns)
+    if labels != names:
+        stays = [name == header[n] and name not in COLUMNS for name, n in zip(names, kept, strict=True)]
+        rows.columns = [old if stay else new for old, new, stay in zip(labels, names, stays, strict=True)]
+    rows = rows if draft.rows is None else rows.iloc[draft.rows]
+    rows = rows.reset_index(drop=True) if draft.unpivoted else rows
+    return rows.assign(**{role: pandas_values(column) for role, column in added.items()}) if added else rows

@@ -1,24 +1,23 @@
 """Small tables in, and results out."""
 
-import os
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
-from knowtrace.data.frames import from_pandas, is_pandas
+from knowtrace.data.cells import trimmed
+from knowtrace.data.formats import open_sheet
+from knowtrace.data.formulas import escaped
+from knowtrace.data.frames import as_text, from_pandas, is_pandas
 from knowtrace.data.frames import to_pandas as to_pandas
-from knowtrace.data.options import FilePath
+from knowtrace.data.options import FilePath, ReadOptions
+from knowtrace.data.places import Places
 from knowtrace.errors import InputError
 from knowtrace.files import replacing
 
 EXCEL_ROWS = 1_048_575
 EXCEL_CELL = 32_767
-
-# A spreadsheet runs a cell that starts like a formula, so we write an apostrophe before it, which
-# our readers take off. Text that already looks escaped gets one more, and so comes back as it was.
-_FORMULA = r"^('*[=+\-@\t\r])"
-_NUMBER = r"^-\d+(\.\d+)?$"
 
 
 def as_polars(table: Any) -> pl.DataFrame:
@@ -30,13 +29,21 @@ def as_polars(table: Any) -> pl.DataFrame:
 
 def read_table(source: Any, *, encoding: str | None = None, sheet: str | None = None) -> pl.DataFrame:
     """A small table from a file or a frame, with every cell as trimmed text or null."""
-    if isinstance(source, str | os.PathLike):
-        source = (
-            pl.read_parquet(source)
-            if str(source).endswith("parquet")
-            else pl.read_csv(source, infer_schema=False)
-        )
-    return as_polars(source).select(pl.all().cast(pl.String).str.strip_chars())
+    return read_placed_table(source, ReadOptions(encoding=encoding, sheet=sheet))[0]
+
+
+def read_placed_table(source: Any, options: ReadOptions) -> tuple[pl.DataFrame, Places]:
+    """As `read_table`, with where each row is in its source. Empty rows and nameless empty columns are dropped."""
+    sheet = open_sheet(source, options)
+    columns = [
+        trimmed(as_text(cells)).alias(name)
+        for name, cells in sheet.read(dict.fromkeys(sheet.header, "other")).items()
+    ]
+    used = [c for title, c in zip(sheet.titles, columns, strict=True) if title or c.null_count() < len(c)]
+    if not used:
+        raise InputError(f"{sheet.name} has no columns.")
+    rows = np.flatnonzero(np.any([column.is_not_null().to_numpy() for column in used], axis=0))
+    return pl.DataFrame(used)[rows], sheet.places.take(rows)
 
 
 def write_table(table: Any, path: FilePath) -> None:
@@ -64,24 +71,15 @@ def write_csv(table: Any, stream: IO[bytes] | IO[str], separator: str = ",") -> 
         stream.write(text if hasattr(stream, "encoding") else text.encode())  # type: ignore[arg-type]
 
 
-def _escaped(cells: pl.Series) -> pl.Series:
-    cells = cells.cast(pl.String)
-    risky = cells.str.contains(_FORMULA)
-    if not risky.any():
-        return cells
-    return ("'" + cells).zip_with(risky & ~cells.str.contains(_NUMBER), cells).alias(cells.name)
-
-
 def _flat(column: pl.Series) -> pl.Series:
     """Cells that a spreadsheet has no type for, as text."""
-    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object, pl.Duration):
-        return pl.Series(column.name, [None if c is None else str(c) for c in column.to_list()], pl.String)
-    return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+    plain = column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Date, pl.Datetime, pl.Time)
+    return column if plain else as_text(column)
 
 
 def _inert(frame: pl.DataFrame) -> pl.DataFrame:
-    columns = [_escaped(column) if column.dtype == pl.String else column for column in map(_flat, frame)]
-    return pl.DataFrame(dict(zip(_escaped(pl.Series(frame.columns, dtype=pl.String)), columns, strict=True)))
+    columns = [escaped(column) if column.dtype == pl.String else column for column in map(_flat, frame)]
+    return pl.DataFrame(dict(zip(escaped(pl.Series(frame.columns, dtype=pl.String)), columns, strict=True)))
 
 
 def _write_text(frame: pl.DataFrame, path: Path, separator: str = ",", packed: bool = False) -> None:

@@ -1,0 +1,253 @@
+"""CSV and its kin. Parsed block by block, so that memory goes to the encoded columns and not the text."""
+
+import csv
+import io
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from knowtrace.data.formats.sequences import format_advice
+from knowtrace.data.formats.sheet import Columns, Kind, Sheet, named_keys, refusing
+from knowtrace.data.formats.text import MAX_LINE, File
+from knowtrace.data.formulas import ESCAPED, unescaped
+from knowtrace.data.headers import HEAD_ROWS, header_row, roles_named
+from knowtrace.data.options import ReadOptions
+from knowtrace.data.places import Places, Rows
+from knowtrace.data.times import iso_times
+from knowtrace.errors import InputError
+
+_QUOTE, _LF, _CR, _SPACE = b'"\n\r '
+
+
+@dataclass(frozen=True)
+class _Header:
+    separator: str
+    titles: list[str]
+    lines: int
+    """How many lines the header and what is above it take."""
+    above: int
+    """How many rows with text are above it."""
+    likelihood: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Whole rows, in which quote marks either pair up properly or mean nothing."""
+
+    text: bytes
+    quoted: bool
+
+
+def delimited_sheet(file: File, options: ReadOptions) -> Sheet:
+    head = b""
+    for block in file.blocks(1 << 16):
+        head += block
+        if head.count(b"\n") >= HEAD_ROWS or len(head) > 1 << 20:
+            break
+    lines = [line.decode() for line in head.splitlines(keepends=True)[: 4 * HEAD_ROWS]]
+    headers = [header for mark in ",\t;|" if (header := _header(lines, mark, named_keys(options)))]
+    if not headers:
+        raise InputError(f"{file.name} is empty, or has no header in its first {HEAD_ROWS} lines.")
+    header = max(headers, key=lambda header: header.likelihood)
+
+    def read(kinds: Mapping[str, Kind]) -> Columns:
+        wanted = {position: kinds[name] for position, name in enumerate(sheet.header) if name in kinds}
+        with refusing(file.name, "CSV"):
+            columns, lines = _read(file, header, wanted)
+        sheet.places = replace(sheet.places, listed=lines)
+        return {sheet.header[position]: column for position, column in zip(wanted, columns, strict=True)}
+
+    places = Places(file.name, first=header.lines + 1)
+    sheet = Sheet(header.titles, read, places, notes=file.notes, advice=format_advice(lines))
+    if header.above:
+        sheet.notes.append(
+            f"{file.name}: the header is line {header.lines}; what is above it was passed over."
+        )
+    return sheet
+
+
+def _header(lines: list[str], separator: str, named: set[str]) -> _Header | None:
+    """The header if the file has this separator, and how well that fits."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, ends = [], []
+    with suppress(csv.Error):
+        for row in islice(reader, HEAD_ROWS):
+            rows.append(row)
+            ends.append(reader.line_num)
+    if (at := header_row(rows, named)) is None:
+        return None
+    titles = [re.sub(ESCAPED, r"\1", title.strip()) for title in rows[at]]
+    alike = sum(len(row) == len(titles) for row in rows[at:])
+    likelihood = (len(titles) > 1, len(roles_named(titles, named)), alike, -at, len(titles))
+    return _Header(separator, titles, ends[at], sum(any(row) for row in rows[:at]), likelihood)
+
+
+def _read(file: File, header: _Header, wanted: dict[int, Kind]) -> tuple[list[pl.Series], Rows | None]:
+    """The wanted columns, and each row's line if some rows take several."""
+    parts: list[tuple[list[pl.Series], Rows | None]] = []
+    line = header.lines + 1
+    with ThreadPoolExecutor(2) as pool:
+        waiting: deque[tuple[Future[list[pl.Series]], Rows | None]] = deque()
+        for block in chain(_blocks(file, header), [None]):
+            if block is not None:
+                lines, starts = _checked(block, header, file.name, line)
+                waiting.append((pool.submit(_parse, block, header, wanted), starts))
+                line += lines
+            while len(waiting) > (0 if block is None else 2):
+                parsed, starts = waiting.popleft()
+                parts.append((parsed.result(), starts))
+    if not parts:
+        return [pl.Series(dtype=pl.String) for _ in wanted], None
+    columns = [_joined([columns[n] for columns, _ in parts]) for n in range(len(wanted))]
+    if all(starts is None for _, starts in parts):
+        return columns, None
+    spans = [np.ones(len(part[0]), np.int64) if starts is None else np.diff(starts) for part, starts in parts]
+    return columns, np.cumsum(np.concatenate([[header.lines + 1], *spans]))[:-1]
+
+
+def _blocks(file: File, header: _Header) -> Iterator[_Block]:
+    """The text below the header, cut between rows."""
+    texts = _below(file.blocks(), header.lines)
+    separator = ord(header.separator)
+    rest, line = b"", header.lines + 1
+    for text in texts:
+        text, rest = rest + text, b""
+        quoted = _QUOTE in text
+        if quoted:
+            codes = np.frombuffer(text, np.uint8)
+            quotes = np.flatnonzero(codes == _QUOTE)
+            opens = np.isin(codes[quotes[::2] - 1], (separator, _LF, _QUOTE)).all()
+            if opens and np.isin(codes[quotes[1::2] + 1], (separator, _LF, _CR, _QUOTE)).all():
+                if len(quotes) % 2:
+                    ends = _unquoted(np.flatnonzero(codes == _LF), quotes)
+                    end = ends[-1] + 1 if len(ends) else 0
+                    text, rest = text[:end], text[end:]
+            elif header.separator == "\t" or not np.isin(codes[quotes - 1], (separator, _LF, _SPACE)).any():
+                quoted = False  # They are inch marks and the like: DataShop quotes nothing.
+            else:
+                yield from _requoted(chain([text], texts), header.separator, file.name, line)
+                return
+        if text:
+            yield _Block(text, quoted)
+        line += _count(text, _LF)
+        if len(rest) > MAX_LINE:
+            break
+    if rest:
+        raise _unpaired(file.name, line)
+
+
+def _below(texts: Iterator[bytes], lines: int) -> Iterator[bytes]:
+    for text in texts:
+        if lines:
+            *skipped, text = text.split(b"\n", lines)
+            lines -= len(skipped)
+        if text:
+            yield text
+
+
+def _requoted(texts: Iterator[bytes], separator: str, name: str, first: int) -> Iterator[_Block]:
+    """Rows with hand-typed quoting, which polars does not take, written again by the rules."""
+    lines = (line.decode() for text in texts for line in text.splitlines(keepends=True))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    done = 0
+    while True:
+        out = io.StringIO()
+        writer = csv.writer(out, delimiter=separator)
+        try:
+            for row in islice(reader, 100_000):
+                writer.writerow(row)
+                done = reader.line_num
+        except csv.Error as error:
+            raise _unpaired(name, first + done) from error
+        if not out.tell():
+            return
+        yield _Block(out.getvalue().encode(), quoted=True)
+
+
+def _unpaired(name: str, line: int) -> InputError:
+    return InputError(
+        f'{name}, line {line}: a quote mark (") is not closed where its cell ends. Close or remove it.'
+    )
+
+
+def _count(text: bytes, code: int) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == code))  # Far faster than bytes.count.
+
+
+def _unquoted(positions: NDArray[np.intp], quotes: NDArray[np.intp]) -> NDArray[np.intp]:
+    return positions[np.searchsorted(quotes, positions) % 2 == 0]
+
+
+def _checked(block: _Block, header: _Header, name: str, line: int) -> tuple[int, Rows | None]:
+    """Refuse a row with too many cells, which polars would cut short unless it read every column.
+
+    Returns the number of lines and, if some rows take several, the line that each starts on and the next.
+    """
+    separator, width = ord(header.separator), len(header.titles)
+    lines = _count(block.text, _LF)
+    if not block.quoted and lines > 10_000 and _count(block.text, separator) == lines * (width - 1):
+        return lines, None
+    codes = np.frombuffer(block.text, np.uint8)
+    ends = feeds = np.flatnonzero(codes == _LF)
+    marks = codes == separator
+    if block.quoted:
+        inside = np.logical_xor.accumulate(codes == _QUOTE)
+        ends, marks = feeds[~inside[feeds]], marks & ~inside
+    gaps = np.flatnonzero(marks)
+    before = np.searchsorted(gaps, np.append(0, ends))
+    starts = np.append(0, np.searchsorted(feeds, ends) + 1)
+    if len(long := np.flatnonzero(np.diff(before) >= width)):
+        written = np.cumsum(~np.isin(codes, (separator, _SPACE, _CR, _LF, _QUOTE)))
+        for row in long[written[ends[long]] > written[gaps[before[long] + width - 1]]][:1]:
+            raise InputError(
+                f"{name}, line {line + starts[row]}: {before[row + 1] - before[row] + 1} cells under a header of "
+                f"{width}. Put quotes around a cell that has {header.separator!r} in it."
+            )
+    return lines, None if len(ends) == lines else starts
+
+
+def _parse(block: _Block, header: _Header, wanted: dict[int, Kind]) -> list[pl.Series]:
+    escapes = b"'" in block.text
+    names = [str(position) for position in range(len(header.titles))]
+    labels = {str(position) for position, kind in wanted.items() if kind == "label" and not escapes}
+    frame = pl.read_csv(
+        f"{header.separator.join(names)}\n".encode() + block.text,
+        separator=header.separator,
+        quote_char='"' if block.quoted else None,
+        schema={name: pl.Categorical if name in labels else pl.String for name in names},
+        columns=list(wanted),
+        truncate_ragged_lines=True,
+    )
+    columns = (unescaped(column) if escapes else column for column in frame)
+    return [_compact(column, kind).rechunk() for column, kind in zip(columns, wanted.values(), strict=True)]
+
+
+def _compact(column: pl.Series, kind: Kind) -> pl.Series:
+    """A block's column in the smallest type that loses nothing of its meaning."""
+    if kind == "label":
+        return column.cast(pl.Categorical)
+    whole = column.cast(pl.Int8 if kind == "score" else pl.Int64, strict=False)
+    if whole.null_count() == column.null_count() and (
+        kind != "other" or whole.cast(pl.String).equals(column)
+    ):
+        return whole
+    if kind == "number":
+        return times if (times := iso_times(column)) is not None else column
+    return column.cast(pl.Categorical) if kind == "score" else column
+
+
+def _joined(parts: list[pl.Series]) -> pl.Series:
+    types = {part.dtype for part in parts if part.null_count() < len(part)} or {parts[0].dtype}
+    if len(types) > 1:
+        parts = [part.cast(pl.String) for part in parts]
+        types = {pl.Categorical() if pl.Categorical() in types else pl.String()}
+    dtype = types.pop()
+    return pl.concat([p if p.dtype == dtype else p.cast(pl.String).cast(dtype) for p in parts], rechunk=False)

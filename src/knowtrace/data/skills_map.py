@@ -1,0 +1,146 @@
+"""Giving items their skills from a table of items and skills, or from a Q-matrix."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from knowtrace.data.cells import MISSING, WORDS, among, distinct
+from knowtrace.data.draft import Draft
+from knowtrace.data.frames import as_text, text_column
+from knowtrace.data.headers import ROLES, key
+from knowtrace.data.labels import SKILL_JOINER
+from knowtrace.data.options import ReadOptions, flag, listing
+from knowtrace.data.tables import read_placed_table
+from knowtrace.errors import InputError
+
+_TICKED = ("1", "1.0", "x", *(word for word, outcome in WORDS.items() if outcome == 1))
+_UNTICKED = ("0", "0.0", *MISSING, *(word for word, outcome in WORDS.items() if outcome == 0))
+
+Pairs = list[tuple[str | None, str | None]]
+
+
+def apply_skills_map(drafts: list[Draft], source: Any) -> None:
+    """An item that the map leaves out keeps the skill that the log gave it, if any."""
+    for draft in drafts:
+        if "item" not in draft.columns:
+            raise InputError(
+                f"{draft.sheet.name} has no column of items for the skills map. Name it with {flag('item')}."
+            )
+    items = list(
+        dict.fromkeys(i for d in drafts for i in as_text(d.columns["item"].unique(maintain_order=True)) if i)
+    )
+    if isinstance(source, Mapping):
+        source = pl.DataFrame(
+            {"item": text_column(list(source)), "skill": text_column(list(source.values()))}
+        )
+    table, places = read_placed_table(source, ReadOptions())
+    name = "The skills map" if places.source == "the table" else places.source
+    skills: dict[str, list[str]] = {}
+    for item, skill in _pairs(table, items, drafts[0].unpivoted, name):
+        if item and skill:
+            skills.setdefault(item, []).append(skill)
+    if not skills:
+        raise InputError(f"{name} gives no item a skill. Fill in its column of skills.")
+    # "Q1" may be "q 1" in the map, unless that could mean two items.
+    in_map, in_log = Counter(map(_loose, skills)), Counter(map(_loose, items))
+    loosely = {
+        _loose(item): found
+        for item, found in skills.items()
+        if in_map[_loose(item)] == in_log[_loose(item)] == 1
+    }
+
+    matched = False
+    for draft in drafts:
+        labels = distinct(draft.columns["item"])
+        found = [
+            skills.get(f"{draft.stem}: {i}") or skills.get(i) or loosely.get(_loose(i)) for i in labels.names
+        ]
+        matched |= any(found)
+        column = labels.spread(text_column([*found]).cast(pl.Categorical))
+        if "skill" in draft.columns:
+            column = column.zip_with(
+                column.is_not_null(), as_text(draft.columns["skill"]).cast(pl.Categorical)
+            )
+        draft.put("skill", column)
+        draft.clean_ids("skill")
+        if unmapped := [item for item, some in zip(labels.names, found, strict=True) if not some]:
+            draft.note(f"the skills map has no skill for {listing(unmapped, 10)}.")
+    if items and not matched:
+        raise InputError(
+            f"{name} has none of the log's items. It has {listing(skills, 5)}, and the log {listing(items, 5)}."
+        )
+
+
+def _loose(item: str) -> str:
+    return re.sub(r"(?<!\d)[\s._]+|[\s._]+(?!\d)", "", item.casefold())
+
+
+def _pairs(table: pl.DataFrame, items: list[str], by_position: bool, name: str) -> Pairs:
+    roles = {
+        column: ROLES.get(key(column)) or ROLES.get(key(column).rstrip("0123456789"))
+        for column in table.columns
+    }
+    known = set(map(_loose, items))
+    ticks = [c.name for c in table if among(c, *_TICKED, *_UNTICKED).all()]
+    shared = {c.name: sum(_loose(cell) in known for cell in c.drop_nulls().unique()) for c in table}
+    titled = [column for column in table.columns if ROLES.get(key(column)) == "item"]
+    untitled = [column for column in table.columns if column not in ticks] or table.columns[:1]
+    item_column = max(titled or untitled, key=shared.__getitem__)
+    rest = [column for column in table.columns if column != item_column]
+
+    if not titled and sum(_loose(c) in known for c in rest) > shared[item_column] and set(rest) <= set(ticks):
+        return [
+            (item, skill) for item in rest for skill in _ticked(table, item, item_column)
+        ]  # A row for each skill.
+    if (
+        by_position
+        and not titled
+        and len(ticks) == table.width
+        and table.height == len(items) > shared[item_column]
+    ):
+        numbered = table.with_columns(pl.Series("\0", items))
+        return [(item, skill) for skill in table.columns for item in _ticked(numbered, skill, "\0")]
+    named = [column for column in rest if roles[column] == "skill"]
+    matrix = [column for column in rest if column in ticks]
+    if (len(matrix) > 1 and set(named) <= set(ticks)) or (matrix and matrix == rest and not named):
+        if len(matrix) * 2 > len(rest):
+            for column in rest:
+                if (
+                    column not in ticks
+                    and among(table[column], *_TICKED, *_UNTICKED).sum() * 2 > table.height
+                ):
+                    odd = table[column].filter(~among(table[column], *_TICKED, *_UNTICKED))[0]
+                    raise InputError(
+                        f"{name}, column {column!r}: {odd!r} is neither 1 nor 0, as a Q-matrix needs."
+                    )
+        return [(item, skill) for skill in matrix for item in _ticked(table, skill, item_column)]
+    if not named and len(rest) != 1:
+        raise InputError(
+            f"{name} should have the columns 'item' and 'skill', or be a Q-matrix of 1 and 0 with a row for each "
+            f"item. Its columns are {listing(table.columns)}."
+        )
+    # Of skill_id and skill_name one is enough, while skill1 and skill2 are two skills.
+    columns = [column for column in named if key(column)[-1].isdigit()] or (named or rest)[-1:]
+    pairs: Pairs = [
+        pair for column in columns for pair in zip(table[item_column], table[column], strict=True)
+    ]
+    headless = not titled and not named and _loose(item_column) in known
+    return [(item_column, rest[0]), *pairs] if headless else pairs
+
+
+def _ticked(table: pl.DataFrame, column: str, names: str) -> pl.Series:
+    return table[names].filter(among(table[column], *_TICKED))
+
+
+def skills_map_form(frame: pl.DataFrame) -> pl.DataFrame:
+    """A log's items with any skills that they have, for the user to fill in."""
+    items = pl.DataFrame({name: as_text(frame[name]) for name in ("item", "skill")}).drop_nulls("item")
+    skills = (
+        pl.col("skill").str.split(SKILL_JOINER).explode().unique(maintain_order=True).str.join(SKILL_JOINER)
+    )
+    return (
+        items.unique(maintain_order=True).group_by("item", maintain_order=True).agg(skills.replace("", None))
+    )

@@ -1,0 +1,224 @@
+"""Dates and times as people and programs write them."""
+
+from contextlib import suppress
+from typing import cast
+
+import polars as pl
+
+from knowtrace.data.cells import MISSING, BadCell, distinct, folded, numbers, refuse
+from knowtrace.data.frames import as_text
+from knowtrace.data.options import DateOrder, flag
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_ZONES = {
+    "est": -5,
+    "edt": -4,
+    "cst": -6,
+    "cdt": -5,
+    "mst": -7,
+    "mdt": -6,
+    "pst": -8,
+    "pdt": -7,
+    "cet": 1,
+    "cest": 2,
+    "bst": 1,
+}
+_WRITTEN = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(?<a>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.年 ]+(?<b>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,月 ]+"
+    r"(?<c>[0-9]{1,4})日?(?:[t,_ ]*(?:at )?(?<before>上午|下午)? ?"
+    r"(?<hour>[0-9]{1,2})[:.](?<minute>[0-9]{2})(?:[:.](?<second>[0-9]{2})(?:[.,](?<part>[0-9]+))?)?"
+    r" ?(?<after>[ap])?(?:\.?m\.?)?)?"
+    rf" ?(?<zone>z|utc|gmt|{'|'.join(_ZONES)})? ?(?:(?<sign>[-+])(?<hours>[0-9]{{1,2}}):?(?<minutes>[0-9]{{2}})?)?"
+    r"(?: \(.*\))?$"
+)
+_DAY_NUMBERS = (36_526, 55_000)  # What a spreadsheet stores for the years 2000 to 2050.
+_SPREADSHEET_1970 = 25_569
+_WITHOUT = "give --time '' to go by the order of the rows"
+
+
+class AmbiguousDate(BadCell):
+    """The day and the month could be either way round."""
+
+
+def iso_times(text: pl.Series) -> pl.Series | None:
+    """The column as times if it is all in one ISO 8601 form, which is quick to read."""
+    sample = text.drop_nulls().head(1)
+    if not sample.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d").any():
+        return None
+    form = f"%Y-%m-%d{sample[0][10]}%H:%M:%S"
+    for ending in ("", "%.f", "%.f%#z"):
+        if not sample.str.to_datetime(form + ending, strict=False).has_nulls():
+            parsed = text.str.to_datetime(form + ending, time_unit="us", strict=False, cache=False)
+            if parsed.null_count() == text.null_count():
+                return parsed
+    return None
+
+
+def times(column: pl.Series, date_order: DateOrder | None, days: bool | None = False) -> pl.Series:
+    """A column as datetimes or seconds.
+
+    `days` says whether numbers that look like a spreadsheet's dates are that, and None that we cannot tell.
+    """
+    values = ranks(column, date_order)
+    if not values.dtype.is_numeric() or values.null_count() == len(values):
+        return values
+    low, high = cast(float, values.min()), cast(float, values.max())
+    for digits, form in ((8, "%Y%m%d"), (14, "%Y%m%d%H%M%S")):
+        if days is not False and low / 10 ** (digits - 4) >= 1990 and high / 10 ** (digits - 4) < 2100:
+            parsed = as_text(values).str.to_datetime(form, time_unit="us", strict=False)
+            if parsed.null_count() == values.null_count():
+                return parsed
+    if days is not False and _DAY_NUMBERS[0] <= low and high <= _DAY_NUMBERS[1]:
+        refuse(
+            values.is_not_null() & (days is None),
+            "could be seconds or a spreadsheet's number for a date. Format the column as dates, or name it with "
+            f"{flag('time')} if it is in seconds",
+        )
+        return (
+            ((values.cast(pl.Float64) - _SPREADSHEET_1970) * 86_400e3)
+            .round()
+            .cast(pl.Int64)
+            .cast(pl.Datetime("ms"))
+        )
+    # No date is 10^11 seconds from 1970, so larger numbers count milli-, micro- or nanoseconds.
+    for least, unit in ((1e17, "ns"), (1e14, "us"), (1e11, "ms")):
+        if high >= least:
+            size = values.cast(pl.Float64)
+            refuse(size >= least * 90, "is too large to be a time")
+            refuse(size < least, "is not in the same unit as the later times. Write them all in seconds")
+            return values.cast(pl.Int64).cast(pl.Datetime(unit, "UTC"))  # type: ignore[arg-type]
+    return values
+
+
+def ranks(column: pl.Series, date_order: DateOrder | None) -> pl.Series:
+    """A column as numbers or datetimes."""
+    if column.dtype == pl.Datetime or column.dtype.is_integer():
+        return column
+    if column.dtype == pl.Date:
+        return column.cast(pl.Datetime("us"))
+    if column.dtype == pl.Duration:
+        return column.dt.total_microseconds() / 1e6
+    if column.dtype.is_numeric():
+        values = column.cast(pl.Float64)
+    else:
+        text = as_text(column)
+        if (parsed := iso_times(text)) is not None:
+            return parsed
+        values = text.cast(pl.Float64, strict=False)
+        if values.null_count() == text.null_count():
+            values = numbers(text)
+        else:
+            found = text.arg_unique().sort()  # In order, so that a message is about the first bad cell.
+            try:
+                parsed = _from_text(text.gather(found), date_order)
+            except BadCell as bad:
+                raise type(bad)(found[bad.row], bad.problem) from None
+            values = text.replace_strict(text.gather(found), parsed)
+    if values.dtype.is_float() and not values.is_finite().all():
+        refuse(values.is_infinite(), "is not a finite number")
+        return values.fill_nan(None)
+    return values
+
+
+def _from_text(text: pl.Series, date_order: DateOrder | None) -> pl.Series:
+    text = folded(text).str.replace_all(r"\s+", " ")
+    text = text.set(text.is_in(MISSING).fill_null(False), None)
+    values = numbers(text)
+    if values.count() * 2 >= text.count() or text.str.contains(r"^[0-9]+,[0-9]{3}$").any():
+        refuse(
+            values.is_null() & text.is_not_null(),
+            "is not a plain number. Write it in digits, with no thousands mark",
+        )
+        return values
+    parts = text.str.extract_groups(_WRITTEN).struct.unnest()
+    day_first, month_first = _assembled(parts, "dmy"), _assembled(parts, "mdy")
+    if date_order is None and day_first.count() == month_first.count() == text.count():
+        if (differ := day_first != month_first).any():
+            raise AmbiguousDate(
+                differ.arg_true()[0],
+                "could have the day or the month first. Give --date-order dmy or --date-order mdy (date_order= in Python)",
+            )
+    elif date_order is None:
+        date_order = "dmy" if day_first.count() >= month_first.count() else "mdy"
+    parsed = month_first if date_order == "mdy" else day_first
+    refuse(
+        parsed.is_null() & text.is_not_null(), f"is not a date. Write it like 2024-01-31 14:30, or {_WITHOUT}"
+    )
+    zoned = parts["zone"].is_not_null() | parts["sign"].is_not_null()
+    if not zoned.any():
+        return parsed
+    refuse(
+        ~zoned & text.is_not_null(), "has no time zone, while other rows do. Give all of them one, or none"
+    )
+    return parsed.dt.replace_time_zone("UTC")
+
+
+def _assembled(parts: pl.DataFrame, date_order: DateOrder) -> pl.Series:
+    """The times that the groups of `_WRITTEN` spell, in UTC where there is a zone, and null if impossible."""
+
+    def number(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Int64, strict=False)
+
+    def month_named(name: str) -> pl.Expr:
+        return pl.col(name).str.head(3).replace_strict(_MONTHS, range(1, 13), default=None)
+
+    a, b, c = number("a"), number("b"), number("c")
+    year_first = pl.col("a").str.contains("^[0-9]{4}$")
+    month_leads = a.is_null() | (b.is_not_null() & ~year_first & pl.lit(date_order == "mdy"))
+    short_year = pl.when(pl.col("c").str.len_chars() == 2).then(
+        c + pl.when(c < 70).then(2000).otherwise(1900)
+    )
+    year = pl.when(year_first).then(a).when(c >= 1000).then(c).otherwise(short_year)
+    month = pl.when(month_leads).then(a.fill_null(month_named("a"))).otherwise(b.fill_null(month_named("b")))
+    day = pl.when(year_first).then(c).when(month_leads).then(b).otherwise(a)
+    date = pl.concat_str(year, month, day, separator="-").str.to_datetime(
+        "%Y-%m-%d", time_unit="us", strict=False
+    )
+
+    half = pl.coalesce("after", "before")
+    hour, minute, second = (number(name).fill_null(0) for name in ("hour", "minute", "second"))
+    possible = (hour <= 24) & (minute < 60) & (second <= 60)
+    hour = (
+        pl.when(half.is_null() | (hour > 12)).then(hour).otherwise(hour % 12 + 12 * half.is_in(["p", "下午"]))
+    )
+    offset = (number("hours") * 60 + number("minutes").fill_null(0)) * pl.when(pl.col("sign") == "-").then(
+        -1
+    ).otherwise(1)
+    offset = offset.fill_null(pl.col("zone").replace_strict(_ZONES, default=0) * 60)
+    micro = pl.col("part").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
+    clock = pl.duration(hours=hour, minutes=minute - offset, seconds=second, microseconds=micro)
+    return parts.select(pl.when(possible).then(date + clock)).to_series()
+
+
+def on_dates(clock: pl.Series, dates: pl.Series) -> pl.Series:
+    """Times of day joined to the dates beside them. A column that holds anything else comes back as it is."""
+    if clock.dtype.is_numeric() or clock.dtype == pl.Datetime:
+        return clock
+    text = (
+        as_text(clock).str.strip_chars().str.replace(r"^1899-12-3[01] ", "")
+    )  # Excel's day for a bare time.
+    if not text.str.contains(r"^\d{1,2}:\d\d").any():
+        return clock
+    return as_text(dates).str.replace(r"[ T]00:00:00[.0]*$", "") + " " + text.fill_null("00:00")
+
+
+def in_zones(local: pl.Series, zones: pl.Series) -> pl.Series:
+    """Local times as UTC, given each row's zone by a name such as US/Eastern. An unknown zone counts as UTC."""
+    if not isinstance(local.dtype, pl.Datetime) or local.dtype.time_zone:
+        return local
+    labels = distinct(zones)
+    utc = local.dt.replace_time_zone("UTC")
+    for code, zone in enumerate(labels.names.str.strip_chars()):
+        rows = pl.Series(labels.codes == code).arg_true()
+        with suppress(pl.exceptions.ComputeError):
+            there = local.gather(rows).dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+            # A clock that was not yet put forward shows a time that the zone skips.
+            unmoved = (
+                local.gather(rows) + pl.Series([3_600_000]).cast(pl.Duration("ms"))
+            ).dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+            utc = utc.scatter(
+                rows,
+                there.zip_with(there.is_not_null(), unmoved.cast(there.dtype)).dt.convert_time_zone("UTC"),
+            )
+    return utc
