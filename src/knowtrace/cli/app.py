@@ -10,6 +10,7 @@ import typer
 
 from knowtrace.cli import console, paths
 from knowtrace.cli.answers import decode, mastery, predict
+from knowtrace.cli.check import check
 from knowtrace.cli.compare import compare
 from knowtrace.cli.demo import demo
 from knowtrace.cli.fit import fit
@@ -21,6 +22,7 @@ from knowtrace.errors import InputError
 
 COMMANDS: list[Callable[..., None]] = [
     demo,
+    check,
     fit,
     params,
     items,

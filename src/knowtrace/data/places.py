@@ -34,5 +34,5 @@ class Places:
         starts = np.flatnonzero(np.diff(numbers, prepend=numbers[0] - 2) > 1)
         spans = zip(numbers[starts][:most], numbers[np.append(starts[1:], 0) - 1], strict=False)
         text = ", ".join(str(low) if low == high else f"{low}-{high}" for low, high in spans)
-        more = ", ..." if most is not None and len(starts) > most else ""
+        more = ", and more that --all lists" if most is not None and len(starts) > most else ""
         return f"{self.unit}{'s' if len(numbers) > 1 else ''} {text}{more}"

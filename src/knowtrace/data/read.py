@@ -18,14 +18,11 @@ from knowtrace.data.log import COLUMNS, Log, Reading, Table, stacked
 from knowtrace.data.options import DateOrder, Files, Format, ReadOptions, flag, listing, suggestion
 from knowtrace.data.rows import draft_of
 from knowtrace.data.several import reconcile
-from knowtrace.data.skills_map import apply_skills_map
+from knowtrace.data.skills_map import apply_skills_map, give_one_skill
 from knowtrace.data.sources import files_of
 from knowtrace.errors import InputError
 
 Source: TypeAlias = "Log | Files | Table | pl.LazyFrame"
-
-ONE_SKILL = "all"
-"""The skill of every row, in a log that has none."""
 
 _CHOICES = {"format": get_args(Format), "date_order": get_args(DateOrder)}
 
@@ -66,7 +63,7 @@ def read_log(
     if len(drafts) > 1:
         reconcile(drafts)
     if not any("skill" in draft.columns for draft in drafts):
-        _give_one_skill(drafts)
+        give_one_skill(drafts)
     reading = _reading(drafts)
     if not any(map(len, drafts)):
         causes = "; ".join(f"{count:,} left out as {reason}" for reason, count in reading.left_out.items())
@@ -96,15 +93,6 @@ def _check(options: ReadOptions) -> None:
             raise InputError(f"{name}= takes text, not {value!r}.")
         elif name in _CHOICES and value not in _CHOICES[name]:
             raise InputError(f"{flag(name)} is one of {listing(_CHOICES[name])}, not {value!r}.")
-
-
-def _give_one_skill(drafts: list[Draft]) -> None:
-    for draft in drafts:
-        draft.put("skill", pl.repeat(ONE_SKILL, len(draft), dtype=pl.Categorical, eager=True))
-    drafts[0].sheet.notes.append(
-        f"No skills were found, so every answer counts toward one skill, {ONE_SKILL!r}. Name their column with "
-        f"{flag('skill')}, or give {flag('skills_map')}; `knowtrace check --save-skills-map` writes one to fill in."
-    )
 
 
 def _reading(drafts: list[Draft]) -> Reading:

@@ -12,10 +12,16 @@ from knowtrace.data.draft import Draft
 from knowtrace.data.frames import as_text, text_column
 from knowtrace.data.headers import ROLES, key
 from knowtrace.data.labels import SKILL_JOINER
+from knowtrace.data.log import Log
 from knowtrace.data.options import ReadOptions, flag, listing
 from knowtrace.data.tables import read_placed_table
 from knowtrace.errors import InputError
 
+ONE_SKILL = "all"
+_NO_SKILLS = (
+    f"No skills were found, so every answer counts toward one skill, {ONE_SKILL!r}. Name their column with "
+    "--skill, or give --skills-map; `knowtrace check --save-skills-map FILE` writes one to fill in."
+)
 _TICKED = ("1", "1.0", "x", *(word for word, outcome in WORDS.items() if outcome == 1))
 _UNTICKED = ("0", "0.0", *MISSING, *(word for word, outcome in WORDS.items() if outcome == 0))
 
@@ -135,12 +141,15 @@ def _ticked(table: pl.DataFrame, column: str, names: str) -> pl.Series:
     return table[names].filter(among(table[column], *_TICKED))
 
 
-def skills_map_form(frame: pl.DataFrame) -> pl.DataFrame:
+def give_one_skill(drafts: list[Draft]) -> None:
+    for draft in drafts:
+        draft.put("skill", pl.repeat(ONE_SKILL, len(draft), dtype=pl.Categorical, eager=True))
+    drafts[0].sheet.notes.append(_NO_SKILLS)
+
+
+def skills_map_form(log: Log) -> pl.DataFrame:
     """A log's items with any skills that they have, for the user to fill in."""
-    items = pl.DataFrame({name: as_text(frame[name]) for name in ("item", "skill")}).drop_nulls("item")
-    skills = (
-        pl.col("skill").str.split(SKILL_JOINER).explode().unique(maintain_order=True).str.join(SKILL_JOINER)
-    )
-    return (
-        items.unique(maintain_order=True).group_by("item", maintain_order=True).agg(skills.replace("", None))
-    )
+    pairs = log.frame.select("item", "skill").drop_nulls("item").unique(maintain_order=True)
+    parts = pl.col("skill").str.split(SKILL_JOINER).explode().unique(maintain_order=True)
+    skills = parts.str.join(SKILL_JOINER).replace(["", *[ONE_SKILL] * (_NO_SKILLS in log.reading.notes)], None)
+    return pairs.cast(pl.String).group_by("item", maintain_order=True).agg(skills)
