@@ -39,7 +39,7 @@ def refuse(bad: pl.Series, problem: str) -> None:
 
 def trimmed(text: pl.Series) -> pl.Series:
     """Without stray spaces, with accents in their one-character form, and null if nothing is left."""
-    return text.str.replace_all(_UNSEEN, "").str.normalize("NFC").replace("", None)
+    return text.str.replace_all(_UNSEEN, "").str.replace_all("[\u00a0\u202f]", " ").str.normalize("NFC").replace("", None)
 
 
 def folded(text: pl.Series) -> pl.Series:

@@ -20,7 +20,7 @@ def is_pandas(table: object) -> bool:
 
 
 def from_pandas(column: "pd.Series", categories: bool = False) -> pl.Series:
-    """A pandas column, with every kind of missing value as null, and text as `categories` if that is quicker."""
+    """A pandas column, with every kind of missing value as null. With `categories`, text may be encoded."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "iubfMm":
         values = column.to_numpy()
@@ -34,7 +34,7 @@ def from_pandas(column: "pd.Series", categories: bool = False) -> pl.Series:
     if getattr(dtype, "tz", None) is not None:
         return from_pandas(column.dt.tz_convert(None)).dt.replace_time_zone("UTC")
     if getattr(dtype, "storage", None) == "pyarrow":
-        return pl.from_pandas(column)  # type: ignore[no-any-return]
+        return pl.Series(column)
     if dtype.kind in "iubf" and hasattr(dtype, "numpy_dtype"):
         filled = pl.Series(column.to_numpy(dtype.numpy_dtype, na_value=0), nan_to_null=True)
         return filled.scatter(np.flatnonzero(column.isna()), None)
@@ -43,16 +43,17 @@ def from_pandas(column: "pd.Series", categories: bool = False) -> pl.Series:
     addresses = np.frombuffer(cells.tobytes(), np.intp)
     if len(set(addresses[:256].tolist())) > 200:
         return _from_objects(cells)
-    positions, distinct = sys.modules["pandas"].factorize(addresses, size_hint=1024)
+    runs = np.flatnonzero(np.diff(addresses, prepend=0))
+    positions, distinct = sys.modules["pandas"].factorize(addresses[runs], size_hint=1024)
     example = np.empty(len(distinct), np.intp)
-    example[positions] = np.arange(len(cells))
-    return _spread(_from_objects(cells[example]), pl.Series(positions.astype(np.uint32)), categories)
+    example[positions] = runs
+    positions = np.repeat(positions.astype(np.uint32), np.diff(runs, append=len(cells)))
+    return _spread(_from_objects(cells[example]), pl.Series(positions), categories)
 
 
 def _spread(names: pl.Series, positions: pl.Series, categories: bool) -> pl.Series:
-    return (names.cast(pl.Categorical) if categories and names.dtype == pl.String else names).gather(
-        positions
-    )
+    names = names.cast(pl.Categorical) if categories and names.dtype == pl.String else names
+    return names.gather(positions) if positions.has_nulls() else names[positions]
 
 
 def _from_objects(cells: NDArray[np.object_]) -> pl.Series:

@@ -60,6 +60,8 @@ def header_row(rows: Sequence[Sequence[str]], named: Collection[str] = ()) -> in
         return best
     # The corner cell of a matrix is often blank.
     full = next(n for n, row in enumerate(rows) if filled[n] and filled[n] + (not row[0].strip()) >= usual)
+    if full and filled[full - 1] >= max(2, usual - 1) and sum(cell in ("0", "1") for cell in rows[full]) * 2 >= usual:
+        full -= 1  # These are scores, so the header is above them, with a gap elsewhere.
     return next((n for n in range(len(rows)) if "learner" in roles[n] and filled[n] > usual / 2 + 0.5), full)
 
 

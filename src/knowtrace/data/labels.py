@@ -1,6 +1,6 @@
 """A column of ids as small integers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import cast
 
@@ -31,29 +31,14 @@ class Labels:
         if column.null_count() == len(column):
             return Labels(np.full(len(column), BLANK, np.int32), pl.Series(dtype=pl.String))
         if column.dtype.is_integer():
-            low, high = cast(int, column.min()), cast(int, column.max())
-            if (
-                high - low <= 8 * len(column) + 10_000
-                and max(-low, high) < 2**62
-                and column.dtype not in _WIDE
-            ):
-                seen = np.zeros(high - low + 2, bool)
-                for _, slots in _slots(column, low, high):
-                    seen[slots] = True
-                numbers = np.flatnonzero(seen[:-1])
-                return _looked_up(column, low, high, numbers, pl.Series(numbers + low).cast(pl.String))
-            distinct = column.unique().drop_nulls().sort()
-            ranks = distinct.search_sorted(column).cast(pl.Int64).set(column.is_null(), None)
-            return _looked_up(ranks, 0, len(distinct), np.arange(len(distinct)), distinct.cast(pl.String))
+            return _of_numbers(column, lambda distinct: distinct)
         if column.dtype not in (pl.Categorical, pl.Enum):
             column = column.cast(pl.String)
             if (runs := _runs(column)) is not None:
-                heads = Labels.of(column.gather(runs).cast(pl.Categorical))
+                heads = Labels.of(column[runs].cast(pl.Categorical))
                 return Labels(np.repeat(heads.codes, np.diff(runs, append=len(column))), heads.names)
             column = column.cast(pl.Categorical)
-        distinct = column.unique().drop_nulls()
-        numbers = distinct.to_physical().to_numpy()
-        return _looked_up(column.to_physical(), 0, int(numbers.max()), numbers, distinct.cast(pl.String))
+        return _of_numbers(column.to_physical(), lambda distinct: distinct.cat.to(column.dtype))
 
     def renamed(self, names: pl.Series) -> "Labels":
         """With a new name for each old one. Names that become the same merge, and null is blank."""
@@ -81,13 +66,33 @@ def positions(names: pl.Series, known: pl.Series) -> NDArray[np.int32]:
 
 def _runs(text: pl.Series) -> NDArray[np.intp] | None:
     """Where each run of equal cells starts, if runs are long enough to be worth finding."""
-
-    def changes(cells: pl.Series) -> pl.Series:
-        return cells.slice(1).ne_missing(cells.slice(0, len(cells) - 1))
-
-    if len(text) < 2000 or changes(text.slice(0, 1000)).sum() > 250:
+    if len(text) < 2000 or text.has_nulls() or (text.slice(1, 500) != text.slice(0, 500)).sum() > 75:
         return None
-    return np.append(0, np.flatnonzero(changes(text).to_numpy()) + 1)
+    return np.append(0, np.flatnonzero((text.slice(1) != text.slice(0, len(text) - 1)).to_numpy()) + 1)
+
+
+def _of_numbers(column: pl.Series, named: Callable[[pl.Series], pl.Series]) -> Labels:
+    """Encode through a table with a slot for each number, which is much quicker than hashing."""
+    low, high = cast(int, column.min()), cast(int, column.max())
+    if high - low <= 8 * len(column) + 10_000 and max(-low, high) < 2**62 and column.dtype not in _WIDE:
+        low = 0 if 0 < low < 10_000 else low  # Saves a subtraction for each row.
+        seen = np.zeros(high - low + 2, bool)
+        for _, piece in _slots(column, low, high):
+            seen[piece] = True
+        used = np.flatnonzero(seen[:-1])
+        distinct = pl.Series(used + low).cast(column.dtype)
+    else:
+        distinct = column.unique().drop_nulls().sort()
+        column = distinct.search_sorted(column).cast(pl.Int64).set(column.is_null(), None)
+        low, high, used = 0, len(distinct), np.arange(len(distinct))
+    names = named(distinct).cast(pl.String)
+    by_name = names.arg_sort()
+    lookup = np.full(high - low + 2, BLANK, np.int32)
+    lookup[used[by_name.to_numpy()]] = np.arange(len(used))
+    codes = np.empty(len(column), np.int32)
+    for start, piece in _slots(column, low, high):
+        lookup.take(piece, out=codes[start : start + _SLICE], mode="wrap")
+    return Labels(codes, names[by_name])
 
 
 def _slots(numbers: pl.Series, low: int, high: int) -> Iterator[tuple[int, NDArray[np.intp]]]:
@@ -97,15 +102,3 @@ def _slots(numbers: pl.Series, low: int, high: int) -> Iterator[tuple[int, NDArr
         values = (piece.cast(pl.Int64).fill_null(high + 1) if piece.has_nulls() else piece).to_numpy()
         slots = values.astype(np.intp, copy=False)
         yield start, slots - low if low else slots
-
-
-def _looked_up(
-    column: pl.Series, low: int, high: int, slots: NDArray[np.integer], names: pl.Series
-) -> Labels:
-    by_name = names.arg_sort()
-    lookup = np.full(high - low + 2, BLANK, np.int32)
-    lookup[slots[by_name.to_numpy()]] = np.arange(len(slots))
-    codes = np.empty(len(column), np.int32)
-    for start, piece in _slots(column, low, high):
-        lookup.take(piece, out=codes[start : start + _SLICE], mode="wrap")
-    return Labels(codes, names.gather(by_name))

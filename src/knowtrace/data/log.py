@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,7 @@ WRONG, RIGHT, STUDY, QUESTION = 0, 1, -1, 2
 ID_COLUMNS = ("learner", "skill", "item", "item_group", "id")
 COLUMNS = ("learner", "skill", "correct", "item", "item_group", "id", "time", "order")
 
-Table: TypeAlias = "pl.DataFrame | pd.DataFrame"
+Table: TypeAlias = Union[pl.DataFrame, "pd.DataFrame"]
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,9 @@ from knowtrace.data.rows import draft_of
 from knowtrace.data.several import reconcile
 from knowtrace.data.skills_map import apply_skills_map, give_one_skill
 from knowtrace.data.sources import files_of
-from knowtrace.errors import InputError
+from knowtrace.errors import InputError, UnknownOptionError
 
-Source: TypeAlias = "Log | Files | Table | pl.LazyFrame"
+Source: TypeAlias = Log | Files | Table | pl.LazyFrame
 
 _CHOICES = {"format": get_args(Format), "date_order": get_args(DateOrder)}
 
@@ -81,7 +81,7 @@ def read_log(
 def _check(options: ReadOptions) -> None:
     for name, value in options.items():
         if name not in ReadOptions.__annotations__:
-            raise InputError(
+            raise UnknownOptionError(
                 f"read_log has no option {name!r}.{suggestion(name, ReadOptions.__annotations__)}"
             )
         if value is None or name == "skills_map":

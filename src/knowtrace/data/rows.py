@@ -6,7 +6,7 @@ from collections.abc import Collection
 import numpy as np
 import polars as pl
 
-from knowtrace.data.cells import among, outcomes, refuse, trimmed
+from knowtrace.data.cells import among, folded, outcomes, refuse, trimmed
 from knowtrace.data.draft import Draft, Origins
 from knowtrace.data.formats.sheet import Kind, Sheet
 from knowtrace.data.frames import as_text
@@ -15,7 +15,7 @@ from knowtrace.data.labels import SKILL_JOINER
 from knowtrace.data.layouts import layout_of
 from knowtrace.data.layouts.gradebooks import SUMMARY_ROWS
 from knowtrace.data.layouts.layout import Layout, lacking, misspelling
-from knowtrace.data.options import ReadOptions
+from knowtrace.data.options import ReadOptions, listing
 from knowtrace.data.times import AmbiguousDate, in_zones, on_dates, ranks, times
 from knowtrace.errors import InputError
 
@@ -45,6 +45,8 @@ def draft_of(sheet: Sheet, keep: Collection[str] | None, options: ReadOptions) -
     if "id" in draft.columns:
         _merge_repeats(draft)
     _place_blanks(draft)
+    if not sheet.typed:
+        _note_respellings(draft)
     return draft
 
 
@@ -236,3 +238,14 @@ def _place_blanks(draft: Draft) -> None:
     filled = rows.select(pl.col("rank").forward_fill().backward_fill().over("learner")).to_series()
     draft.put("order", filled.rank("dense").cast(pl.Int64))
     draft.note(f"answers with no {role} ({blank.sum():,}) keep their place among their learner's rows.")
+
+
+def _note_respellings(draft: Draft) -> None:
+    """Ids are labels, so Ann and ANN are two learners. In a typed file that is seldom meant."""
+    for role in ("learner", "skill"):
+        if role in draft.labels:
+            names = draft.labels[role].names
+            plain = folded(names).str.strip_chars_end(".")
+            if plain.n_unique() < len(names):
+                spellings = names.filter(plain == plain.filter(plain.is_duplicated())[0])
+                draft.note(f"{listing(spellings)} count as different {role}s. If they are one, spell them alike.")

@@ -22,8 +22,8 @@ _NO_SKILLS = (
     f"No skills were found, so every answer counts toward one skill, {ONE_SKILL!r}. Name their column with "
     "--skill, or give --skills-map; `knowtrace check --save-skills-map FILE` writes one to fill in."
 )
-_TICKED = ("1", "1.0", "x", *(word for word, outcome in WORDS.items() if outcome == 1))
-_UNTICKED = ("0", "0.0", *MISSING, *(word for word, outcome in WORDS.items() if outcome == 0))
+_TICKED = ("1", "1.0", "1.00", "1,0", "1,00", "x", *(word for word, outcome in WORDS.items() if outcome == 1))
+_UNTICKED = ("0", "0.0", "0.00", "0,0", "0,00", *MISSING, *(word for word, outcome in WORDS.items() if outcome == 0))
 
 Pairs = list[tuple[str | None, str | None]]
 

@@ -105,6 +105,9 @@ def ranks(column: pl.Series, date_order: DateOrder | None) -> pl.Series:
         text = as_text(column)
         if (parsed := iso_times(text)) is not None:
             return parsed
+        pointed = text.str.contains(r"^[1-9][0-9]{0,2}\.[0-9]{3}$")
+        if pointed.any() and not pointed.all() and text.filter(~pointed).str.contains("^[0-9]{1,3}$").all():
+            refuse(pointed, "could have a decimal point or a thousands mark. Write 1200 or 1.2, not 1.200")
         values = text.cast(pl.Float64, strict=False)
         if values.null_count() == text.null_count():
             values = numbers(text)

@@ -183,7 +183,7 @@ def _count(text: bytes, code: int) -> int:
 
 
 def _unquoted(positions: NDArray[np.intp], quotes: NDArray[np.intp]) -> NDArray[np.intp]:
-    return positions[np.searchsorted(quotes, positions) % 2 == 0]
+    return np.compress(np.searchsorted(quotes, positions) % 2 == 0, positions)
 
 
 def _checked(block: _Block, header: _Header, name: str, line: int) -> tuple[int, Rows | None]:

@@ -19,6 +19,7 @@ CHUNK = 4 << 20
 MAX_LINE = 16 << 20
 
 _EXCEL_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
+_LOOKALIKES = ("cp1251", "cp932", "cp949", "big5hkscs")  # Not guessed at, but they must not pass for ours.
 # Read in the wrong one of these two, Chinese turns into words of accents alone, and an accent
 # into a Chinese character inside a Latin word.
 _GARBLED = {"cp1252": r"^[^\x00-\x7f]{2,}$|[ÂÃ][\x80-\xbf]", "gb18030": r"[A-Za-z][^\x00-\x7f]{1,2}[a-z]"}
@@ -76,7 +77,7 @@ class File:
         try:
             for number, chunk in enumerate(self._unpacked(size)):
                 if self.encoding is None and not (chunk.isascii() and b"\0" not in chunk[:4]):
-                    self.encoding = self._encoding_of(chunk)
+                    self.encoding = self._encoding_of(chunk if size == CHUNK else next(self._unpacked(CHUNK)))
                 if self.encoding is not None:
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                     chunk = decoder.decode(chunk).encode()
@@ -98,10 +99,12 @@ class File:
         cells = (
             [] if wide else [c for c in dict.fromkeys(re.split(rb'[\t\r\n,;"]', chunk)) if not c.isascii()]
         )
-        found = chardet.detect(b"\n".join(cells) or chunk, include_encodings=_EXCEL_ENCODINGS)["encoding"]
+        found = chardet.detect(b"\n".join(cells) or chunk, include_encodings=_EXCEL_ENCODINGS + _LOOKALIKES)["encoding"]
         if found is None:
             raise self._undecodable("it is not a table, or not in an encoding that could be told")
         encoding = codecs.lookup(found).name
+        if encoding in _LOOKALIKES:
+            raise self._undecodable(f"it is not UTF-8, and may be {encoding}")
         if encoding in _GARBLED and cells:
             words = [cell.decode(encoding, "replace").strip() for cell in cells[:1000]]
             if sum(bool(re.search(_GARBLED[encoding], word)) for word in words) * 2 >= len(words):

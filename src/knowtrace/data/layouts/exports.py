@@ -56,7 +56,7 @@ def _kc_model(sheet: Sheet, choice: str | None) -> tuple[str, ...]:
     """The columns of one KC model. A transaction with several skills has a column for each."""
     models: dict[str, list[str]] = {}
     for title, name in zip(sheet.titles, sheet.header, strict=True):
-        if match := re.fullmatch(r"(?i)KC ?\((.*)\)", title):
+        if match := re.fullmatch(r"(?i)KC ?[(（](.*)[)）]", title):
             models.setdefault(match[1], []).append(name)
     if choice is None and len(models) < 2:
         return tuple(next(iter(models.values()), ()))

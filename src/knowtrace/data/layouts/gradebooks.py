@@ -30,11 +30,13 @@ SUMMARY_ROWS = (
     *("合计", "总计", "平均", "平均分", "满分", "正确率"),
 )
 _NO_QUESTION = re.compile(
-    r"(total|sum|average|avg|mean|percent|overall|final|max).*|.*(total|average|percent|percentage)|grade\d*|"
+    r"(total|sum|average|avg|mean|percent|percentage|overall|final|max)(score|marks?|points|grade)?\d*|grade\d*|"
     r"score|scores|rawscore|marks?|points|result|rank|class|classid|section|group|period|year|age|gender|sex|school|"
-    r"no|number|row|index|attempt|duration|timetaken|(first|last|sur|given|family|full)?name|.*id|idnumber|notes?|"
-    r"comments?|总分|合计|总计|平均分?|得分|成绩|班级|年级|性别|年龄|排名|名次|序号|备注|"
+    r"no|number|row|index|attempt|duration|timetaken|(first|last|sur|given|family|full)?name|idnumber|notes?|"
+    r"comments?|remarks?|总分|合计|总计|平均分?|得分|成绩|班级|年级|性别|年龄|排名|名次|序号|备注|"
 )
+# "Quiz total" is no question, but "Sum of angles" is, which its cells show.
+_MAYBE_A_TOTAL = re.compile(r"(total|sum|average|avg|mean|percent|overall|final|max).*|.*(total|average|percent(age)?)")
 _UNANSWERED = (*MISSING, "absent", "abs", "excused", "缺考", "未答", "requires grading", "not yet graded")
 FULL_NAMES = (
     "First name + Last name",
@@ -84,7 +86,8 @@ def _gradebook(draft: Draft) -> None:
         texts = [
             n for n, cells in draft.others.items() if n not in questions and n not in ours and cells.count()
         ]
-        if not declared and any(_share_of_scores(draft.others[name]) < 0.5 for name in texts):
+        unknown = [name for name in texts if not re.fullmatch("(note|comment|remark)s?|class|备注|班级", key(name))]
+        if not declared and any(_share_of_scores(draft.others[name]) < 0.5 for name in unknown):
             raise lacking(sheet, "learner")
         draft.put("learner", pl.Series(np.arange(1, len(draft) + 1)))
         sheet.numbered_learners = True
@@ -125,19 +128,15 @@ def _take_first_column_as_learner(draft: Draft) -> None:
 def _share_of_scores(cells: pl.Series) -> float:
     labels = distinct(cells)
     scores = labels.spread(is_score(labels.names).set(folded(labels.names).is_in(_UNANSWERED), None))
-    return scores.sum() / scores.count() if scores.count() else 1.0
+    return float(scores.sum()) / scores.count() if scores.count() else 1.0
 
 
 def _is_question(title: str, cells: pl.Series) -> bool:
     name = key(title)
-    if name in ROLES or _NO_QUESTION.fullmatch(name):
-        # "Grid" and "Sum of angles" may well be questions, if they hold nothing but right and wrong.
-        plain = name.endswith("id") or re.match(r"(sum|mean|average|percent|max|final)[a-z]{3}", name)
-        return (
-            bool(plain)
-            and not re.search(r"(?i)(\b|_)id$|(?-i:I[Dd]$)", title)
-            and among(cells, "0", "1", *_WORDS, *_UNANSWERED).all()
-        )
+    if name in ROLES or re.search(r"(?i:(\b|_)id)$|I[Dd]$", title) or _NO_QUESTION.fullmatch(name):
+        return False
+    if _MAYBE_A_TOTAL.fullmatch(name):
+        return among(cells, "0", "1", "0.0", "1.0", *_WORDS, *_UNANSWERED).all() and len(cells) > 1
     return _share_of_scores(cells) >= 0.5
 
 
@@ -170,7 +169,7 @@ WIDE = Layout(
     wide=True,
 )
 
-_MOODLE_QUESTION = r"(?i)(Q\. ?\d+) ?/ ?(\d+(?:[.,]\d+)?)"
+_MOODLE_QUESTION = r"(?i)Q\.? ?(\d{1,4}) ?/ ?(\d+(?:[.,]\d+)?)"
 
 
 def _moodle(draft: Draft) -> None:
@@ -179,10 +178,10 @@ def _moodle(draft: Draft) -> None:
         if key(name) in ("surname", "lastname", "firstname"):
             draft.leave_out(among(draft.others[name], "overall average", "group average"), "a summary row")
     titles = {name: match for name in draft.sheet.header if (match := re.fullmatch(_MOODLE_QUESTION, name))}
-    full = {match[1]: float(match[2].replace(",", ".")) for match in titles.values()}
+    full = {f"Q. {match[1]}": float(match[2].replace(",", ".")) for match in titles.values()}
     if not full:
         raise lacking(draft.sheet, "correct")
-    _unpivot(draft, {name: match[1] for name, match in titles.items()})
+    _unpivot(draft, {name: f"Q. {titles[name][1]}" for name in sorted(titles, key=lambda n: int(titles[n][1]))})
     draft.leave_out(
         as_text(draft.columns["item"]).is_in([q for q in full if not full[q]]), "a question worth no marks"
     )
