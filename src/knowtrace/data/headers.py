@@ -5,7 +5,6 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from statistics import median_high
 
 HEAD_ROWS = 50
 """How far down a file the header may be."""
@@ -53,7 +52,8 @@ def header_row(rows: Sequence[Sequence[str]], named: Collection[str] = ()) -> in
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if not any(filled):
         return None
-    usual = max(median_high(count for count in filled if count), min(2, max(filled)))
+    counts = sorted(count for count in filled if count)
+    usual = max(counts[len(counts) // 2], min(2, counts[-1]))
     roles = [roles_named(row, named) for row in rows]
     best = max(range(len(rows)), key=lambda row: len(roles[row]))
     if len(roles[best]) >= 2:

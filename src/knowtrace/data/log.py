@@ -34,6 +34,8 @@ class Reading:
     left_out: dict[str, int] = field(default_factory=dict)
     """How many input rows are not in the log, by reason."""
     notes: tuple[str, ...] = ()
+    numbered_learners: bool = False
+    """Whether learners are only numbered by their place, so that another file's learner 1 is someone else."""
     left_out_at: tuple[tuple[str, Places], ...] = field(default=(), repr=False, compare=False)
     """Each reason, and where in a file the rows left out for it are."""
     places: tuple[tuple[int, Places], ...] = field(default=(), repr=False, compare=False)
@@ -79,7 +81,7 @@ class Log:
     pandas_index: Any = None
     """The index that results get, if the input was a pandas frame."""
     given: Any = None
-    """The caller's own frame under our column names, if it has a row for each of these."""
+    """The caller's own frame, if it gave one, with these rows and with our columns among its own."""
     _labels: dict[str, Labels] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:

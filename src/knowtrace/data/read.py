@@ -107,6 +107,7 @@ def _reading(drafts: list[Draft]) -> Reading:
         columns={role: JOIN.join(first.origins[role]) for role in COLUMNS if role in first.origins},
         left_out=dict(left_out),
         notes=tuple(dict.fromkeys(note for draft in drafts for note in draft.sheet.notes)),
+        numbered_learners=any(draft.sheet.numbered_learners for draft in drafts),
         left_out_at=tuple(entry for draft in drafts for entry in draft.left_out),
         places=tuple((len(draft), draft.places) for draft in drafts),
     )
@@ -129,30 +130,22 @@ def _frame(draft: Draft, keep: Collection[str] | None) -> pl.DataFrame:
 
 
 def _given(table: Any, draft: Draft) -> Any:
-    """The caller's frame with the log's rows and column names, and otherwise as it was."""
-    header = draft.sheet.header
-    renamed = {
-        names[0]: role
-        for role, names in reversed(draft.origins.items())
-        if len(names) == 1 and role not in draft.rewritten
-    }
-    replaced = {
-        names[0] for role, names in draft.origins.items() if len(names) == 1 and role in draft.rewritten
-    }
-    dropped = (replaced - renamed.keys()) | (set(header) - draft.others.keys() if draft.unpivoted else set())
-    kept = [position for position, name in enumerate(header) if name not in dropped]
-    names = distinct_names([renamed.get(header[n]) or _riding_name(header[n]) for n in kept])
-    added = {role: column for role, column in draft.columns.items() if role not in names}
+    """The caller's frame with the log's rows, and our columns beside any that it names differently."""
+    header, origins = draft.sheet.header, draft.origins
+    kept = [n for n, name in enumerate(header) if not draft.unpivoted or name in draft.others]
+    names = distinct_names([h if origins.get(h) == (h,) else _riding_name(h) for h in map(header.__getitem__, kept)])
+    same = {role: header.index(of[0]) for role, of in origins.items() if len(of) == 1 and role not in draft.rewritten}
+    made = {role: column for role, column in draft.columns.items() if role not in same}
+    for role, position in same.items():
+        if role not in names:
+            kept, names = [*kept, position], [*names, role]
     if not is_pandas(table):
-        rows = pl.DataFrame({name: table.to_series(n) for name, n in zip(names, kept, strict=True)})
-        return pl.DataFrame(
-            {**(rows if draft.rows is None or not kept else rows[draft.rows]).to_dict(), **added}
-        )
-    rows = table.iloc[:, kept] if dropped else table.copy(deep=False)
-    labels = list(rows.columns)
-    if labels != names:
+        columns = {name: table.to_series(n) for name, n in zip(names, kept, strict=True)}
+        return pl.DataFrame({k: c if draft.rows is None else c[draft.rows] for k, c in columns.items()} | made)
+    rows = table.copy(deep=False) if kept == list(range(len(header))) else table.iloc[:, kept]
+    if (labels := list(rows.columns)) != names:
         stays = [name == header[n] and name not in COLUMNS for name, n in zip(names, kept, strict=True)]
         rows.columns = [old if stay else new for old, new, stay in zip(labels, names, stays, strict=True)]
     rows = rows if draft.rows is None else rows.iloc[draft.rows]
     rows = rows.reset_index(drop=True) if draft.unpivoted else rows
-    return rows.assign(**{role: pandas_values(column) for role, column in added.items()}) if added else rows
+    return rows.assign(**{role: pandas_values(column) for role, column in made.items()}) if made else rows

@@ -41,10 +41,15 @@ def _stack(drafts: list[Draft], *roles: str) -> pl.DataFrame:
 
 def _shared(drafts: list[Draft], *roles: str) -> pl.Series:
     """For each row of the drafts in turn, whether an earlier file has the same values."""
-    if len(drafts) < 2:
+    if len(drafts) < 2 or (roles[0] == "learner" and not _share_learners(drafts)):
         return pl.repeat(False, sum(map(len, drafts)), eager=True)
     earlier = pl.col("file") > pl.min("file").over(roles)
     return _stack(drafts, *roles).select(earlier & pl.col(roles[-1]).is_not_null()).to_series()
+
+
+def _share_learners(drafts: list[Draft]) -> bool:
+    """Far quicker than comparing rows, and enough for a big log that is split by learner."""
+    return pl.concat([distinct(draft.columns["learner"]).names for draft in drafts]).is_duplicated().any()
 
 
 def _split(column: pl.Series, drafts: list[Draft]) -> list[pl.Series]:

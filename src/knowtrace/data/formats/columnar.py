@@ -28,6 +28,8 @@ def frame_sheet(table: Any) -> Sheet:
         return {name: column(n, kinds[name]) for n, name in enumerate(sheet.header) if name in kinds}
 
     sheet = Sheet([str(label).strip() for label in labels], read, _IN_MEMORY, typed=True)
+    if not isinstance(table, pl.DataFrame) and (table.index.name or table.index.dtype.kind == "O"):
+        sheet.row_names = lambda: from_pandas(table.index.to_series())
     return sheet
 
 

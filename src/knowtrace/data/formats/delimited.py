@@ -18,7 +18,7 @@ from knowtrace.data.formats.sequences import format_advice
 from knowtrace.data.formats.sheet import Columns, Kind, Sheet, named_keys, refusing
 from knowtrace.data.formats.text import MAX_LINE, File
 from knowtrace.data.formulas import ESCAPED, unescaped
-from knowtrace.data.headers import HEAD_ROWS, header_row, roles_named
+from knowtrace.data.headers import HEAD_ROWS, header_row, key, roles_named
 from knowtrace.data.options import ReadOptions
 from knowtrace.data.places import Places, Rows
 from knowtrace.data.times import iso_times
@@ -36,6 +36,11 @@ class _Header:
     above: int
     """How many rows with text are above it."""
     likelihood: tuple[int, ...]
+
+    @property
+    def quotes_nothing(self) -> bool:
+        """DataShop writes quote marks as they come, so one may open a cell and never close."""
+        return self.separator == "\t" and "anonstudentid" in map(key, self.titles)
 
 
 @dataclass(frozen=True)
@@ -120,7 +125,7 @@ def _blocks(file: File, header: _Header) -> Iterator[_Block]:
     rest, line = b"", header.lines + 1
     for text in texts:
         text, rest = rest + text, b""
-        quoted = _QUOTE in text
+        quoted = _QUOTE in text and not header.quotes_nothing
         if quoted:
             codes = np.frombuffer(text, np.uint8)
             quotes = np.flatnonzero(codes == _QUOTE)
@@ -131,7 +136,7 @@ def _blocks(file: File, header: _Header) -> Iterator[_Block]:
                     end = ends[-1] + 1 if len(ends) else 0
                     text, rest = text[:end], text[end:]
             elif header.separator == "\t" or not np.isin(codes[quotes - 1], (separator, _LF, _SPACE)).any():
-                quoted = False  # They are inch marks and the like: DataShop quotes nothing.
+                quoted = False  # They are inch marks and the like.
             else:
                 yield from _requoted(chain([text], texts), header.separator, file.name, line)
                 return
@@ -215,7 +220,8 @@ def _checked(block: _Block, header: _Header, name: str, line: int) -> tuple[int,
 
 
 def _parse(block: _Block, header: _Header, wanted: dict[int, Kind]) -> list[pl.Series]:
-    escapes = b"'" in block.text
+    stray_quotes = not block.quoted and _QUOTE in block.text
+    escapes = stray_quotes or b"'" in block.text
     names = [str(position) for position in range(len(header.titles))]
     labels = {str(position) for position, kind in wanted.items() if kind == "label" and not escapes}
     frame = pl.read_csv(
@@ -226,8 +232,15 @@ def _parse(block: _Block, header: _Header, wanted: dict[int, Kind]) -> list[pl.S
         columns=list(wanted),
         truncate_ragged_lines=True,
     )
-    columns = (unescaped(column) if escapes else column for column in frame)
+    columns = [_unwrapped(column) if stray_quotes else column for column in frame]
+    columns = [unescaped(column) if escapes else column for column in columns]
     return [_compact(column, kind).rechunk() for column, kind in zip(columns, wanted.values(), strict=True)]
+
+
+def _unwrapped(cells: pl.Series) -> pl.Series:
+    """Among stray quote marks, a cell that is properly quoted still reads as it does elsewhere."""
+    inside = cells.str.extract(r'^"((?:[^"]|"")*)"$').str.replace_all('""', '"')
+    return inside.zip_with(inside.is_not_null(), cells)
 
 
 def _compact(column: pl.Series, kind: Kind) -> pl.Series:

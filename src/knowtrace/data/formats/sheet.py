@@ -33,6 +33,8 @@ class Sheet:
     """The layout, where the kind of file settles it."""
     numbered_learners: bool = False
     """Whether learners have no ids but their position in this file."""
+    row_names: Callable[[], pl.Series] | None = None
+    """Gives a pandas frame's index, where that is more than the rows' numbers."""
     notes: list[str] = field(default_factory=list)
     advice: str = ""
     """What to add to a message that the header makes no sense."""

@@ -19,10 +19,11 @@ CHUNK = 4 << 20
 MAX_LINE = 16 << 20
 
 _EXCEL_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
-_LOOKALIKES = ("cp1251", "cp932", "cp949", "big5hkscs")  # Not guessed at, but they must not pass for ours.
+# These must not pass for Chinese. They are tried as cp1252, which they garble for all to see.
+_LOOKALIKES = ("cp1251", "cp932", "cp949", "big5hkscs")
 # Read in the wrong one of these two, Chinese turns into words of accents alone, and an accent
 # into a Chinese character inside a Latin word.
-_GARBLED = {"cp1252": r"^[^\x00-\x7f]{2,}$|[ÂÃ][\x80-\xbf]", "gb18030": r"[A-Za-z][^\x00-\x7f]{1,2}[a-z]"}
+_GARBLED = {"cp1252": r"^[^\x00-\x7f]{2,}$|[^\x00-\x7f]{5}|[ÂÃ][\x80-\xbf]|[ƒ˜ˆ¤¦\ufffd]", "gb18030": r"[A-Za-z][^\x00-\x7f]{1,2}[a-z]"}
 
 
 class File:
@@ -103,8 +104,7 @@ class File:
         if found is None:
             raise self._undecodable("it is not a table, or not in an encoding that could be told")
         encoding = codecs.lookup(found).name
-        if encoding in _LOOKALIKES:
-            raise self._undecodable(f"it is not UTF-8, and may be {encoding}")
+        encoding = "cp1252" if encoding in _LOOKALIKES else encoding
         if encoding in _GARBLED and cells:
             words = [cell.decode(encoding, "replace").strip() for cell in cells[:1000]]
             if sum(bool(re.search(_GARBLED[encoding], word)) for word in words) * 2 >= len(words):

@@ -87,6 +87,9 @@ def _gradebook(draft: Draft) -> None:
             n for n, cells in draft.others.items() if n not in questions and n not in ours and cells.count()
         ]
         unknown = [name for name in texts if not re.fullmatch("(note|comment|remark)s?|class|备注|班级", key(name))]
+        numbered = sum(bool(re.search(r"\d", name)) for name in questions) * 2 > len(questions)
+        if not (declared or numbered or all(_right_or_wrong(draft.others[name]) for name in questions)):
+            raise lacking(sheet, "correct")  # Likelier a row for each answer, with numbers for ids.
         if not declared and any(_share_of_scores(draft.others[name]) < 0.5 for name in unknown):
             raise lacking(sheet, "learner")
         draft.put("learner", pl.Series(np.arange(1, len(draft) + 1)))
@@ -111,9 +114,13 @@ def _gradebook(draft: Draft) -> None:
 
 
 def _take_first_column_as_learner(draft: Draft) -> None:
-    """Whatever its title, unless it holds scores."""
+    """Whatever its title, unless it holds scores. In pandas, the index comes first."""
     name, title = draft.sheet.header[0], draft.sheet.titles[0]
     cells = draft.others[name]
+    if draft.sheet.row_names:
+        names = draft.sheet.row_names()
+        draft.put("learner", names if draft.rows is None else names[draft.rows])
+        return
     counts_rows = (
         len(cells) > 2 and cells.n_unique() == len(cells) and not re.search(r"\d", title.removesuffix(": 0"))
     )
@@ -131,12 +138,16 @@ def _share_of_scores(cells: pl.Series) -> float:
     return float(scores.sum()) / scores.count() if scores.count() else 1.0
 
 
+def _right_or_wrong(cells: pl.Series) -> bool:
+    return among(cells, "0", "1", "0.0", "1.0", *_WORDS, *_UNANSWERED).all()
+
+
 def _is_question(title: str, cells: pl.Series) -> bool:
     name = key(title)
     if name in ROLES or re.search(r"(?i:(\b|_)id)$|I[Dd]$", title) or _NO_QUESTION.fullmatch(name):
         return False
     if _MAYBE_A_TOTAL.fullmatch(name):
-        return among(cells, "0", "1", "0.0", "1.0", *_WORDS, *_UNANSWERED).all() and len(cells) > 1
+        return _right_or_wrong(cells)
     return _share_of_scores(cells) >= 0.5
 
 
