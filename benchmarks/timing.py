@@ -31,13 +31,13 @@ def timed(call, repeats=1):
 
 def run(*command, repeats=1, environment=None):
     """Run a command to its end, and return the run of median length."""
+    # An install has its bytecode on disk, so a clone must be let to write it too.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (environment or {})
     runs = []
     for _ in range(repeats):
         # A child's peak memory starts at its parent's, so a small parent stands between it and us.
         parent = [sys.executable, "-S", __file__, *map(str, command)]
-        done = subprocess.run(
-            parent, cwd=ROOT, env=os.environ | (environment or {}), capture_output=True, text=True
-        )
+        done = subprocess.run(parent, cwd=ROOT, env=environment, capture_output=True, text=True)
         if done.returncode:
             sys.exit(f"{' '.join(parent[3:])} failed:\n{done.stdout}{done.stderr}")
         stdout, _, cost = done.stdout.rpartition("\0")

@@ -15,9 +15,9 @@ def converted(source, folder):
     if not target.exists() or target.stat().st_mtime < source.stat().st_mtime:
         rows = pl.scan_csv(source, infer_schema=False)
         # It needs an item and ignores it, so it gets the shortest.
-        rows.select(2 - pl.col("correct").cast(pl.Int8), "learner", pl.lit("i").alias("item"), "skill").sink_csv(
-            target, separator="\t", include_header=False
-        )
+        rows.select(
+            2 - pl.col("correct").cast(pl.Int8), "learner", pl.lit("i").alias("item"), "skill"
+        ).sink_csv(target, separator="\t", include_header=False)
     return target
 
 

@@ -138,6 +138,14 @@ def test_a_test_log_continues_from_earlier_training_rows_only(log):
     assert following.to_numpy() == pytest.approx(model.predict(test, history=train)["p_correct"])
 
 
+def test_learners_numbered_by_position_are_not_shared_between_files(tmp_path):
+    (tmp_path / "train.csv").write_text("3\n1,1,1\n1,1,1\n3\n1,1,1\n0,0,0\n")
+    (tmp_path / "test.csv").write_text("2\n1,1\n1,0\n2\n1,1\n0,1\n")
+    train, test = (kt.read_log(tmp_path / name, format="three-line") for name in ("train.csv", "test.csv"))
+    p_correct = kt.compare(train, ["bkt"], test=test, details=True).predictions["p_bkt"]
+    assert p_correct[0] == p_correct[2]
+
+
 def test_pandas_in_gives_pandas_out(log):
     frame = pd.DataFrame(log.to_dict(as_series=False), index=np.arange(len(log))[::-1])
     result = kt.compare(frame, ["bkt"], details=True)
@@ -153,7 +161,7 @@ def test_pandas_in_gives_pandas_out(log):
         ({"folds": 1}, "folds must be a whole number from 2"),
         ({"folds": 2.5}, "folds must be a whole number"),
         ({"folds": "group"}, "no column 'group'"),
-        ({"by": "item"}, "'learner' or 'time'"),
+        ({"by": "item"}, "by cannot be 'item'"),
         ({"test": "other.csv", "folds": 3}, "not both"),
         ({"models": ["bkkt"]}, "bkkt"),
         ({"models": [kt.BKT]}, "an object such as BKT"),

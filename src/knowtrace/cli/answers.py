@@ -31,8 +31,8 @@ def predict(
     fitted = load_model(model)
     earlier = read(history, reader, fitted.columns) if history else None
     predicted = fitted.predict(read(log, reader, fitted.columns, carry=True), history=earlier)
-    if fallbacks := int(predicted["fallback"].count()):
-        note(f"{counted(fallbacks, 'row')} fell back on a pooled estimate; the fallback column says why.")
+    if fallbacks := int(predicted["fallback"].sum()):
+        note(f"{counted(fallbacks, 'row')} fell back on a pooled estimate; the fallback column says which.")
     emit(predicted, output)
 
 

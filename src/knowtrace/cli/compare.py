@@ -74,7 +74,7 @@ def compare(
 
     Example: knowtrace compare answers.csv --model bkt --model irt-bkt
     """
-    from knowtrace.evaluation.comparing import compare as compare_models
+    from knowtrace.evaluation import comparing
 
     outside = dict(map(_named, predictions or []))
     if len(outside) < len(predictions or []):
@@ -84,13 +84,14 @@ def compare(
     for path in filter(None, (output, save_predictions)):
         check_output(path, [Path(word.rpartition("=")[2]) for word in maybe_files if word])
 
-    models = None if model is None else {spec: _described(spec) for spec in model}
-    result = compare_models(
-        read(log, reader),
+    models = {spec: _described(spec) for spec in model or comparing.DEFAULT_MODELS}
+    keep = None if save_predictions else comparing.columns_read(models, folds, outside)
+    result = comparing.compare(
+        read(log, reader, keep),
         models,
         folds=int(folds) if folds and folds.removeprefix("-").isdecimal() else folds,
         by=by,
-        test=read(test, reader) if test else None,
+        test=read(test, reader, keep) if test else None,
         predictions=outside,
         resamples=resamples,
         seed=seed,
@@ -121,7 +122,7 @@ def _described(spec: str) -> "Model":
     if spec not in MODEL_NAMES and (spec.endswith(".json") or Path(spec).is_file()):
         return load_model(Path(spec))
 
-    def described(name: str, options: ModelOptions) -> "Model":
+    def described(name: str, options: ModelOptions) -> object:
         return new_model(name, options)
 
     parser = typer.Typer(add_completion=False, rich_markup_mode=None)

@@ -47,7 +47,8 @@ def fit(
 
 def summary_lines(model: "Model", already_said: dict[str, int] | None = None) -> list[str]:
     """What a fit used, how good it is, and what to doubt."""
-    summary = model.summary
+    if (summary := model.summary) is None:
+        return []
     steps = counted(summary.iterations, "iteration")
     unsaid = {reason: rows for reason, rows in summary.left_out.items() if reason not in (already_said or {})}
     lines = [

@@ -1,5 +1,6 @@
 """Reading a command's log and model."""
 
+import sys
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,20 +15,38 @@ if TYPE_CHECKING:
     from knowtrace.data.log import Log
     from knowtrace.models.base import Model
 
+_BLAS = "scipy.linalg.cython_blas"
+
 
 def read(
     files: list[Path], reader: ReadOptions, keep: Collection[str] | None = None, carry: bool = False
 ) -> "Log":
     """Read a log for a model to work on, and pass on what the reader has to say about it."""
     from knowtrace.data.read import read_log
-    from knowtrace.kernels.jit import warm_up
 
     report("Reading")
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(warm_up)  # polars reads without the interpreter, which numba can use meanwhile.
+        pool.submit(_warm_up)  # polars reads without the interpreter, which numba can use meanwhile.
         log = read_log(files, keep=keep, carry=carry, **reader)
     note(*log.reading.notes, *left_out(log.reading.left_out, f"of {log.reading.source}"))
     return log
+
+
+def _warm_up() -> None:
+    """Load numba's machinery without its search for a BLAS.
+
+    That search imports scipy.linalg, a sixth of a short command's time, only to choose how `np.convolve`
+    is compiled. No kernel uses that, and this process compiles nobody else's.
+    """
+    from knowtrace.kernels.jit import warm_up
+
+    if _BLAS in sys.modules:
+        return warm_up()
+    sys.modules[_BLAS] = None  # type: ignore[assignment]  # Python's way to make an import fail.
+    try:
+        return warm_up()
+    finally:
+        del sys.modules[_BLAS]
 
 
 def left_out(reasons: dict[str, int], of_what: str) -> list[str]:

@@ -14,7 +14,7 @@ def spread_groups(command: Callable[..., Any]) -> Callable[..., Any]:
 
     The parameter then receives the options that the user gave, and no others.
     """
-    signature = inspect.signature(command, eval_str=True)
+    signature = inspect.signature(command)
     groups = {
         p.name: _options(p.annotation) for p in signature.parameters.values() if is_typeddict(p.annotation)
     }

@@ -30,7 +30,7 @@ def simulate(
     items: Annotated[int | None, typer.Option(help="How many items each skill has.")] = None,
     seed: Seed = 0,
 ) -> None:
-    """Make up a log of answers.
+    """Make up a log of answers, with the true state beside each.
 
     Example: knowtrace simulate -o answers.csv --learners 200 --skills "fractions,decimals"
     """

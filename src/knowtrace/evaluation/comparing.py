@@ -2,22 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
+import polars as pl
 
 from knowtrace.data.log import Log, Table
 from knowtrace.data.options import suggestion
 from knowtrace.data.read import Source, read_log
-from knowtrace.errors import InputError
+from knowtrace.errors import InputError, UnknownOptionError
 from knowtrace.evaluation import splits
 from knowtrace.evaluation.comparison import Comparison
 from knowtrace.evaluation.entrants import Models, entrants, outside_predictions, predictions_of
 from knowtrace.evaluation.metrics import SCORES, Floats, Metric
-from knowtrace.models.base import Model
+from knowtrace.models.base import Model, check_choice, check_whole
 from knowtrace.models.names import DEFAULT_MODEL
 
+DEFAULT_MODELS = sorted({"bkt", DEFAULT_MODEL})
 MOST_FOLDS = 10_000
 MOST_RESAMPLES = 20_000
 
@@ -61,7 +62,7 @@ def compare(
         seed: Fixes the folds and the draws (0).
     """
     _check(options)
-    named = entrants(sorted({"bkt", DEFAULT_MODEL}) if models is None else models)
+    named = entrants(DEFAULT_MODELS if models is None else models)
     others = options.get("predictions") or {}
     if not named and not others:
         raise InputError("There is nothing to compare. Give models, or another tool's predictions.")
@@ -69,8 +70,9 @@ def compare(
         raise InputError(f"{min(shared)!r} names both a model and given predictions. Rename one.")
 
     seed, test = options.get("seed", 0), options.get("test")
-    train = read_log(log)
-    scored = train if test is None else read_log(test)
+    keep = None if details else columns_read(named, options.get("folds"), others)
+    train = read_log(log, keep=keep)
+    scored = train if test is None else read_log(test, keep=keep)
     for part in train, scored:
         if not splits.answered(part).any():
             raise InputError(f"{part.reading.source} has no right or wrong answers.")
@@ -96,20 +98,27 @@ def compare(
     return comparison if details else comparison.scores
 
 
+def columns_read(models: Mapping[str, Model], folds: object, predictions: Mapping[str, Any]) -> set[str]:
+    """The optional columns that the scores may depend on. An export can have dozens of others."""
+    named = {name for name in (folds, *predictions.values()) if isinstance(name, str)}
+    return named.union(("item", "time"), *(model.columns for model in models.values()))
+
+
 def _check(options: _Options) -> None:
     for name in options.keys() - _Options.__annotations__.keys():
-        raise InputError(f"compare has no option {name!r}.{suggestion(name, _Options.__annotations__)}")
+        raise UnknownOptionError(
+            f"compare has no option {name!r}.{suggestion(name, _Options.__annotations__)}"
+        )
     folds, by = options.get("folds"), options.get("by")
-    if by not in (None, "learner", "time"):
-        raise InputError(f"by must be 'learner' or 'time', not {by!r}.")
+    check_choice("by", by or "learner", ("learner", "time"))
     if options.get("test") is not None and (folds is not None or by):
         raise InputError("A test log takes the place of folds. Give test, or folds and by, but not both.")
     if isinstance(folds, str) and by:
         raise InputError(f"The folds come from the column {folds!r}, so by={by!r} has no use. Leave one out.")
     if folds is not None and not isinstance(folds, str):
-        _check_count("folds", folds, 1 if by == "time" else 2, MOST_FOLDS)
-    _check_count("resamples", options.get("resamples", 1000), 100, MOST_RESAMPLES)
-    _check_count("seed", options.get("seed", 0), 0, 2**64)
+        check_whole("folds", folds, 1 if by == "time" else 2, MOST_FOLDS)
+    check_whole("resamples", options.get("resamples", 1000), 100, MOST_RESAMPLES)
+    check_whole("seed", options.get("seed", 0), 0, 2**63)
     for option in "predictions", "metrics":
         if not isinstance(options.get(option), Mapping | None):
             raise InputError(f"Give {option} as a dict, by the names that the table should show.")
@@ -118,11 +127,6 @@ def _check(options: _Options) -> None:
             raise InputError(
                 f"The metric {name!r} needs a name of its own and a function(correct, p_correct)."
             )
-
-
-def _check_count(name: str, value: object, least: int, most: int) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
 
 
 def _split(log: Log, folds: int | str | None, by: str | None, seed: int) -> tuple[splits.Split, str]:
@@ -137,6 +141,11 @@ def _split(log: Log, folds: int | str | None, by: str | None, seed: int) -> tupl
 
 def _with_test(train: Log, test: Log) -> tuple[Log, splits.Split, str]:
     """Both logs as one, in which a learner who is in both carries their state over."""
+    if train.reading.numbered_learners or test.reading.numbered_learners:
+        # The first learner of one file is not the first of the other.
+        test = Log(
+            test.frame.with_columns(learner="test: " + test.frame["learner"].cast(pl.String)), test.reading
+        )
     whole = test.after(train)
     if all(part.has("time") and not part.has("order") for part in (train, test)):
         # Times put the two logs in one order, so a later training row never informs an earlier test row.

@@ -17,7 +17,7 @@ from knowtrace.evaluation.entrants import Models, entrants, predictions_of
 from knowtrace.evaluation.metrics import Floats, score
 from knowtrace.evaluation.splits import answered
 from knowtrace.files import replacing
-from knowtrace.models.base import Model
+from knowtrace.models.base import Model, check_choice
 from knowtrace.models.names import DEFAULT_MODEL
 from knowtrace.progress import report
 
@@ -45,8 +45,7 @@ def kddcup(
 
     With `rows="published"`, each model is scored only on the rows that the article kept for it.
     """
-    if rows not in ("all", "published"):
-        raise InputError(f"rows must be 'all' or 'published', not {rows!r}.")
+    check_choice("rows", rows, ("all", "published"))
     named = entrants(TABLE_MODELS if models is None else models)
     test = read_steps(test)
     if not test.has("correct"):
