@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
@@ -18,7 +19,7 @@ from knowtrace.cli.kddcup import kddcup
 from knowtrace.cli.option_groups import spread_groups
 from knowtrace.cli.params import items, params
 from knowtrace.cli.simulate import simulate
-from knowtrace.errors import InputError
+from knowtrace.errors import InputError, ReadingNote
 
 COMMANDS: list[Callable[..., None]] = [
     demo,
@@ -67,6 +68,7 @@ def knowtrace(
 def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**arguments: Any) -> None:
+        warnings.simplefilter("ignore", ReadingNote)  # Commands print these as notes.
         try:
             paths.check_outputs(arguments)
             with console.showing_progress():

@@ -1,4 +1,4 @@
-"""What the cells of a column mean: ids, numbers, right and wrong. Text is worked on once for each distinct cell."""
+"""What cells mean: ids, numbers, right and wrong. Text is worked on once for each distinct cell."""
 
 from collections.abc import Mapping
 from typing import cast
@@ -39,7 +39,12 @@ def refuse(bad: pl.Series, problem: str) -> None:
 
 def trimmed(text: pl.Series) -> pl.Series:
     """Without stray spaces, with accents in their one-character form, and null if nothing is left."""
-    return text.str.replace_all(_UNSEEN, "").str.replace_all("[\u00a0\u202f]", " ").str.normalize("NFC").replace("", None)
+    return (
+        text.str.replace_all(_UNSEEN, "")
+        .str.replace_all("[\u00a0\u202f]", " ")
+        .str.normalize("NFC")
+        .replace("", None)
+    )
 
 
 def folded(text: pl.Series) -> pl.Series:
@@ -138,7 +143,8 @@ def outcomes(column: pl.Series, pass_mark: float | None, words: Mapping[str, int
     if (unknown := by_word.is_null() & scores.is_null() & ~text.is_in(MISSING)).any():
         raise BadCell(
             labels.first_row(unknown),
-            f"is neither right nor wrong. Write 1 or 0, true or false, or name another column with {flag('correct')}",
+            "is neither right nor wrong. Write 1 or 0, true or false, "
+            f"or name another column with {flag('correct')}",
         )
     try:
         graded = _graded(scores, pass_mark, studies)
@@ -158,7 +164,8 @@ def _graded(scores: pl.Series, pass_mark: float | None, studies: bool) -> pl.Ser
     if pass_mark is None:
         refuse(
             (scores != RIGHT) & (scores != WRONG) & ~study,
-            f"is neither right (1) nor wrong (0). Give the lowest score that counts as right with {flag('pass_mark')}",
+            "is neither right (1) nor wrong (0). "
+            f"Give the lowest score that counts as right with {flag('pass_mark')}",
         )
         return scores.cast(pl.Int8)
     if pass_mark > 1 and (partial := (scores > 0) & (scores <= 1)).any() and not (scores > 1).any():

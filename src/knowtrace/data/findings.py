@@ -56,7 +56,7 @@ def _repeated(log: Log) -> Rows:
 
 
 def alike(names: Iterable[str], slips: bool) -> tuple[tuple[str, ...], ...]:
-    """Groups of names that differ only in case, accents, spacing and leading zeros, or by one slip of the pen."""
+    """Groups of names that differ only in case, accents, spacing and zeros, or with `slips` by a letter."""
     groups: dict[str, list[str]] = defaultdict(list)
     for name in names:
         plain = re.sub(r"(?<![\d.])0+(?=\d)|\.0*$", "", normalize("NFKD", name).casefold())
@@ -71,7 +71,9 @@ def alike(names: Iterable[str], slips: bool) -> tuple[tuple[str, ...], ...]:
         for form in forms:
             groups[form].append(name)
     found = {tuple(group) for group in groups.values() if len(group) > 1}
-    largest = {name: group for group in sorted(found, key=lambda group: (len(group), group)) for name in group}
+    largest = {
+        name: group for group in sorted(found, key=lambda group: (len(group), group)) for name in group
+    }
     return tuple(sorted(set(largest.values())))
 
 

@@ -19,7 +19,8 @@ _NAMES = {
         concept concepts concept_name concept_id competency learning_objective objective topic standard
         知识点 知识点名称 知识点id 知识点编号 技能 考点 知識點""",
     "correct": """correct is_correct correctness answered_correctly was_correct right is_right success outcome
-        result score mark points response grade 是否正确 是否答对 正确 对错 正误 答题结果 结果 得分 是否正確""",
+        result score mark points response grade 是否正确 是否答对 正确 对错 正误
+        答题结果 结果 得分 是否正確""",
     "item": """item item_id problem_id question_id exercise_id problem question exercise item_name
         problem_name question_name question_number 题目id 题目编号 题号 题目 试题 问题 題目""",
     "item_group": "item_group template_id template 题组",
@@ -60,7 +61,11 @@ def header_row(rows: Sequence[Sequence[str]], named: Collection[str] = ()) -> in
         return best
     # The corner cell of a matrix is often blank.
     full = next(n for n, row in enumerate(rows) if filled[n] and filled[n] + (not row[0].strip()) >= usual)
-    if full and filled[full - 1] >= max(2, usual - 1) and sum(cell in ("0", "1") for cell in rows[full]) * 2 >= usual:
+    if (
+        full
+        and filled[full - 1] >= max(2, usual - 1)
+        and sum(cell in ("0", "1") for cell in rows[full]) * 2 >= usual
+    ):
         full -= 1  # These are scores, so the header is above them, with a gap elsewhere.
     return next((n for n in range(len(rows)) if "learner" in roles[n] and filled[n] > usual / 2 + 0.5), full)
 

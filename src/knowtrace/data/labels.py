@@ -33,11 +33,7 @@ class Labels:
         if column.dtype.is_integer():
             return _of_numbers(column, lambda distinct: distinct)
         if column.dtype not in (pl.Categorical, pl.Enum):
-            column = column.cast(pl.String)
-            if (runs := _runs(column)) is not None:
-                heads = Labels.of(column[runs].cast(pl.Categorical))
-                return Labels(np.repeat(heads.codes, np.diff(runs, append=len(column))), heads.names)
-            column = column.cast(pl.Categorical)
+            column = categorical(column.cast(pl.String))
         return _of_numbers(column.to_physical(), lambda distinct: distinct.cat.to(column.dtype))
 
     def renamed(self, names: pl.Series) -> "Labels":
@@ -64,11 +60,13 @@ def positions(names: pl.Series, known: pl.Series) -> NDArray[np.int32]:
     return found.cast(pl.Int32).fill_null(BLANK).to_numpy(writable=True)
 
 
-def _runs(text: pl.Series) -> NDArray[np.intp] | None:
-    """Where each run of equal cells starts, if runs are long enough to be worth finding."""
-    if len(text) < 2000 or text.has_nulls() or (text.slice(1, 500) != text.slice(0, 500)).sum() > 75:
-        return None
-    return np.append(0, np.flatnonzero((text.slice(1) != text.slice(0, len(text) - 1)).to_numpy()) + 1)
+def categorical(text: pl.Series) -> pl.Series:
+    """Text as categories. Logs have long runs of one id, and only the first of a run need be hashed."""
+    if len(text) < 2000 or text.has_nulls() or (text.slice(1, 500) != text.slice(0, 500)).sum() > 100:
+        return text.cast(pl.Categorical)
+    starts = np.append(0, np.flatnonzero((text.slice(1) != text.slice(0, len(text) - 1)).to_numpy()) + 1)
+    runs = np.repeat(np.arange(len(starts), dtype=np.uint32), np.diff(starts, append=len(text)))
+    return text[starts].cast(pl.Categorical)[pl.Series(runs)]
 
 
 def _of_numbers(column: pl.Series, named: Callable[[pl.Series], pl.Series]) -> Labels:

@@ -175,7 +175,7 @@ class Log:
 
 
 def stacked(name: str, frames: list[pl.DataFrame]) -> pl.Series:
-    """One column of several logs' frames, in a type that holds them all. It is null where a frame lacks it."""
+    """One column of several logs' frames, in a type that holds them all. Null where a frame lacks it."""
     columns = [frame.get_column(name, default=pl.Series(name).clear(frame.height)) for frame in frames]
     filled = {n: column for n, column in enumerate(columns) if column.null_count() < len(column)}
     types = {column.dtype for column in filled.values()}

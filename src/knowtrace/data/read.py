@@ -1,6 +1,7 @@
 """From files or a frame to a `Log`."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Collection
 from numbers import Real
@@ -20,7 +21,7 @@ from knowtrace.data.rows import draft_of
 from knowtrace.data.several import reconcile
 from knowtrace.data.skills_map import apply_skills_map, give_one_skill
 from knowtrace.data.sources import files_of
-from knowtrace.errors import InputError, UnknownOptionError
+from knowtrace.errors import InputError, ReadingNote, UnknownOptionError
 
 Source: TypeAlias = Log | Files | Table | pl.LazyFrame
 
@@ -43,6 +44,8 @@ def read_log(
 
     `keep` names the columns to read besides learner, skill, correct and what orders the rows. None
     reads them all. With `carry`, the rest still come back beside results.
+
+    What had to be assumed is in the log's `reading.notes`, and is also warned of as a `ReadingNote`.
     """
     _check(options)
     if isinstance(source, Log):
@@ -68,6 +71,8 @@ def read_log(
     if not any(map(len, drafts)):
         causes = "; ".join(f"{count:,} left out as {reason}" for reason, count in reading.left_out.items())
         raise InputError(f"{reading.source} has no rows to use{f' ({causes})' if causes else ''}.")
+    for note in reading.notes:
+        warnings.warn(note, ReadingNote, stacklevel=2)
     frames = [_frame(draft, keep) for draft in drafts]
     if len(drafts) > 1:
         names = dict.fromkeys([*COLUMNS, *(name for frame in frames for name in frame.columns)])
@@ -133,15 +138,23 @@ def _given(table: Any, draft: Draft) -> Any:
     """The caller's frame with the log's rows, and our columns beside any that it names differently."""
     header, origins = draft.sheet.header, draft.origins
     kept = [n for n, name in enumerate(header) if not draft.unpivoted or name in draft.others]
-    names = distinct_names([h if origins.get(h) == (h,) else _riding_name(h) for h in map(header.__getitem__, kept)])
-    same = {role: header.index(of[0]) for role, of in origins.items() if len(of) == 1 and role not in draft.rewritten}
+    names = distinct_names(
+        [h if origins.get(h) == (h,) else _riding_name(h) for h in map(header.__getitem__, kept)]
+    )
+    same = {
+        role: header.index(of[0])
+        for role, of in origins.items()
+        if len(of) == 1 and role not in draft.rewritten
+    }
     made = {role: column for role, column in draft.columns.items() if role not in same}
     for role, position in same.items():
         if role not in names:
             kept, names = [*kept, position], [*names, role]
     if not is_pandas(table):
         columns = {name: table.to_series(n) for name, n in zip(names, kept, strict=True)}
-        return pl.DataFrame({k: c if draft.rows is None else c[draft.rows] for k, c in columns.items()} | made)
+        return pl.DataFrame(
+            {k: c if draft.rows is None else c[draft.rows] for k, c in columns.items()} | made
+        )
     rows = table.copy(deep=False) if kept == list(range(len(header))) else table.iloc[:, kept]
     if (labels := list(rows.columns)) != names:
         stays = [name == header[n] and name not in COLUMNS for name, n in zip(names, kept, strict=True)]

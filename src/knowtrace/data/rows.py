@@ -138,7 +138,7 @@ def _validate(draft: Draft, layout: Layout) -> None:
         with draft.blaming("learner"):
             refuse(
                 columns["learner"].is_null(),
-                "is blank. Every row needs a learner: fill it in, or delete the row",
+                "is blank. Every row needs a learner: fill it in, or name another column with --learner",
             )
     if "id" in columns and not columns["id"].dtype.is_integer():
         columns["id"] = trimmed(as_text(columns["id"]))
@@ -205,8 +205,8 @@ def _merge_repeats(draft: Draft) -> None:
             row = differs.arg_true()[0]
             raise InputError(
                 f"{draft.places.of(row)} has the same {draft.origins['id'][0]!r} as {draft.places.unit} "
-                f"{draft.places.numbers(first[row])}, but another {role!r}. If that column does not identify an answer, "
-                "give --id '' (id='' in Python)."
+                f"{draft.places.numbers(first[row])}, but another {role!r}. "
+"If that column does not identify an answer, give --id '' (id='' in Python)."
             )
     if "skill" in columns:
         skills = pl.DataFrame({"skill": as_text(columns["skill"]), "first": first})
@@ -232,8 +232,8 @@ def _place_blanks(draft: Draft) -> None:
     with draft.blaming(role):
         refuse(
             blank & shuffled,
-            f"is blank, and this learner's rows are not in order, so the answer has no place. Fill it in, or give "
-            f"--{role} '' ({role}='' in Python) to do without the column",
+            f"is blank, and this learner's rows are not in order, so the answer has no place. "
+f"Fill it in, or give --{role} '' ({role}='' in Python) to do without the column",
         )
     filled = rows.select(pl.col("rank").forward_fill().backward_fill().over("learner")).to_series()
     draft.put("order", filled.rank("dense").cast(pl.Int64))
@@ -248,4 +248,6 @@ def _note_respellings(draft: Draft) -> None:
             plain = folded(names).str.strip_chars_end(".")
             if plain.n_unique() < len(names):
                 spellings = names.filter(plain == plain.filter(plain.is_duplicated())[0])
-                draft.note(f"{listing(spellings)} count as different {role}s. If they are one, spell them alike.")
+                draft.note(
+                    f"{listing(spellings)} count as different {role}s. If they are one, spell them alike."
+                )

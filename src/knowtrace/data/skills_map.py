@@ -23,7 +23,15 @@ _NO_SKILLS = (
     "--skill, or give --skills-map; `knowtrace check --save-skills-map FILE` writes one to fill in."
 )
 _TICKED = ("1", "1.0", "1.00", "1,0", "1,00", "x", *(word for word, outcome in WORDS.items() if outcome == 1))
-_UNTICKED = ("0", "0.0", "0.00", "0,0", "0,00", *MISSING, *(word for word, outcome in WORDS.items() if outcome == 0))
+_UNTICKED = (
+    "0",
+    "0.0",
+    "0.00",
+    "0,0",
+    "0,00",
+    *MISSING,
+    *(word for word, outcome in WORDS.items() if outcome == 0),
+)
 
 Pairs = list[tuple[str | None, str | None]]
 
@@ -76,7 +84,8 @@ def apply_skills_map(drafts: list[Draft], source: Any) -> None:
             draft.note(f"the skills map has no skill for {listing(unmapped, 10)}.")
     if items and not matched:
         raise InputError(
-            f"{name} has none of the log's items. It has {listing(skills, 5)}, and the log {listing(items, 5)}."
+            f"{name} has none of the log's items. "
+            f"It has {listing(skills, 5)}, and the log {listing(items, 5)}."
         )
 
 
@@ -125,8 +134,8 @@ def _pairs(table: pl.DataFrame, items: list[str], by_position: bool, name: str) 
         return [(item, skill) for skill in matrix for item in _ticked(table, skill, item_column)]
     if not named and len(rest) != 1:
         raise InputError(
-            f"{name} should have the columns 'item' and 'skill', or be a Q-matrix of 1 and 0 with a row for each "
-            f"item. Its columns are {listing(table.columns)}."
+            f"{name} should have the columns 'item' and 'skill', or be a Q-matrix of 1 and 0 "
+f"with a row for each item. Its columns are {listing(table.columns)}."
         )
     # Of skill_id and skill_name one is enough, while skill1 and skill2 are two skills.
     columns = [column for column in named if key(column)[-1].isdigit()] or (named or rest)[-1:]
@@ -151,5 +160,7 @@ def skills_map_form(log: Log) -> pl.DataFrame:
     """A log's items with any skills that they have, for the user to fill in."""
     pairs = log.frame.select("item", "skill").drop_nulls("item").unique(maintain_order=True)
     parts = pl.col("skill").str.split(SKILL_JOINER).explode().unique(maintain_order=True)
-    skills = parts.str.join(SKILL_JOINER).replace(["", *[ONE_SKILL] * (_NO_SKILLS in log.reading.notes)], None)
+    skills = parts.str.join(SKILL_JOINER).replace(
+        ["", *[ONE_SKILL] * (_NO_SKILLS in log.reading.notes)], None
+    )
     return pairs.cast(pl.String).group_by("item", maintain_order=True).agg(skills)

@@ -33,7 +33,7 @@ def read_table(source: Any, *, encoding: str | None = None, sheet: str | None = 
 
 
 def read_placed_table(source: Any, options: ReadOptions) -> tuple[pl.DataFrame, Places]:
-    """As `read_table`, with where each row is in its source. Empty rows and nameless empty columns are dropped."""
+    """As `read_table`, with where each row is. Empty rows and nameless empty columns are dropped."""
     sheet = open_sheet(source, options)
     columns = [
         trimmed(as_text(cells)).alias(name)

@@ -25,11 +25,13 @@ _ZONES = {
 }
 _WRITTEN = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?<a>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.年 ]+(?<b>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,月 ]+"
+    r"(?<a>[0-9]{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.年 ]+"
+    r"(?<b>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,月 ]+"
     r"(?<c>[0-9]{1,4})日?(?:[t,_ ]*(?:at )?(?<before>上午|下午)? ?"
     r"(?<hour>[0-9]{1,2})[:.](?<minute>[0-9]{2})(?:[:.](?<second>[0-9]{2})(?:[.,](?<part>[0-9]+))?)?"
     r" ?(?<after>[ap])?(?:\.?m\.?)?)?"
-    rf" ?(?<zone>z|utc|gmt|{'|'.join(_ZONES)})? ?(?:(?<sign>[-+])(?<hours>[0-9]{{1,2}}):?(?<minutes>[0-9]{{2}})?)?"
+    rf" ?(?<zone>z|utc|gmt|{'|'.join(_ZONES)})?"
+    r" ?(?:(?<sign>[-+])(?<hours>[0-9]{1,2}):?(?<minutes>[0-9]{2})?)?"
     r"(?: \(.*\))?$"
 )
 _DAY_NUMBERS = (36_526, 55_000)  # What a spreadsheet stores for the years 2000 to 2050.
@@ -72,8 +74,8 @@ def times(column: pl.Series, date_order: DateOrder | None, days: bool | None = F
     if days is not False and _DAY_NUMBERS[0] <= low and high <= _DAY_NUMBERS[1]:
         refuse(
             values.is_not_null() & (days is None),
-            "could be seconds or a spreadsheet's number for a date. Format the column as dates, or name it with "
-            f"{flag('time')} if it is in seconds",
+            "could be seconds or a spreadsheet's number for a date. Format the column as dates, "
+f"or name it with {flag('time')} if it is in seconds",
         )
         return (
             ((values.cast(pl.Float64) - _SPREADSHEET_1970) * 86_400e3)
@@ -140,7 +142,8 @@ def _from_text(text: pl.Series, date_order: DateOrder | None) -> pl.Series:
         if (differ := day_first != month_first).any():
             raise AmbiguousDate(
                 differ.arg_true()[0],
-                "could have the day or the month first. Give --date-order dmy or --date-order mdy (date_order= in Python)",
+                "could have the day or the month first. "
+"Give --date-order dmy or --date-order mdy (date_order= in Python)",
             )
     elif date_order is None:
         date_order = "dmy" if day_first.count() >= month_first.count() else "mdy"
@@ -207,7 +210,7 @@ def on_dates(clock: pl.Series, dates: pl.Series) -> pl.Series:
 
 
 def in_zones(local: pl.Series, zones: pl.Series) -> pl.Series:
-    """Local times as UTC, given each row's zone by a name such as US/Eastern. An unknown zone counts as UTC."""
+    """Local times as UTC, given each row's zone, such as US/Eastern. An unknown zone counts as UTC."""
     if not isinstance(local.dtype, pl.Datetime) or local.dtype.time_zone:
         return local
     labels = distinct(zones)

@@ -19,12 +19,14 @@ from knowtrace.data.formats.sheet import Columns, Kind, Sheet, named_keys, refus
 from knowtrace.data.formats.text import MAX_LINE, File
 from knowtrace.data.formulas import ESCAPED, unescaped
 from knowtrace.data.headers import HEAD_ROWS, header_row, key, roles_named
+from knowtrace.data.labels import categorical
 from knowtrace.data.options import ReadOptions
 from knowtrace.data.places import Places, Rows
 from knowtrace.data.times import iso_times
 from knowtrace.errors import InputError
 
 _QUOTE, _LF, _CR, _SPACE = b'"\n\r '
+_SHORT = "is the first with fewer cells than the header. The cells missing at its end count as blank."
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def _read(file: File, header: _Header, wanted: dict[int, Kind]) -> tuple[list[pl
         waiting: deque[tuple[Future[list[pl.Series]], Rows | None]] = deque()
         for block in chain(_blocks(file, header), [None]):
             if block is not None:
-                lines, starts = _checked(block, header, file.name, line)
+                lines, starts = _checked(block, header, file, line)
                 waiting.append((pool.submit(_parse, block, header, wanted), starts))
                 line += lines
             while len(waiting) > (0 if block is None else 2):
@@ -191,7 +193,7 @@ def _unquoted(positions: NDArray[np.intp], quotes: NDArray[np.intp]) -> NDArray[
     return np.compress(np.searchsorted(quotes, positions) % 2 == 0, positions)
 
 
-def _checked(block: _Block, header: _Header, name: str, line: int) -> tuple[int, Rows | None]:
+def _checked(block: _Block, header: _Header, file: File, line: int) -> tuple[int, Rows | None]:
     """Refuse a row with too many cells, which polars would cut short unless it read every column.
 
     Returns the number of lines and, if some rows take several, the line that each starts on and the next.
@@ -209,32 +211,36 @@ def _checked(block: _Block, header: _Header, name: str, line: int) -> tuple[int,
     gaps = np.flatnonzero(marks)
     before = np.searchsorted(gaps, np.append(0, ends))
     starts = np.append(0, np.searchsorted(feeds, ends) + 1)
-    if len(long := np.flatnonzero(np.diff(before) >= width)):
+    cells = np.diff(before) + 1
+    if len(long := np.flatnonzero(cells > width)):
         written = np.cumsum(~np.isin(codes, (separator, _SPACE, _CR, _LF, _QUOTE)))
         for row in long[written[ends[long]] > written[gaps[before[long] + width - 1]]][:1]:
             raise InputError(
-                f"{name}, line {line + starts[row]}: {before[row + 1] - before[row] + 1} cells under a header of "
-                f"{width}. Put quotes around a cell that has {header.separator!r} in it."
+                f"{file.name}, line {line + starts[row]}: {cells[row]} cells under a header of {width}. "
+                f"Put quotes around a cell that has {header.separator!r} in it."
             )
+    titled = max(position for position, title in enumerate(header.titles, 1) if title or position == 1)
+    if len(short := np.flatnonzero((cells > 1) & (cells < titled))) and not any(_SHORT in n for n in file.notes):
+        file.notes.append(f"{file.name}: line {line + starts[short[0]]} {_SHORT}")
     return lines, None if len(ends) == lines else starts
 
 
 def _parse(block: _Block, header: _Header, wanted: dict[int, Kind]) -> list[pl.Series]:
-    stray_quotes = not block.quoted and _QUOTE in block.text
-    escapes = stray_quotes or b"'" in block.text
     names = [str(position) for position in range(len(header.titles))]
-    labels = {str(position) for position, kind in wanted.items() if kind == "label" and not escapes}
     frame = pl.read_csv(
         f"{header.separator.join(names)}\n".encode() + block.text,
         separator=header.separator,
         quote_char='"' if block.quoted else None,
-        schema={name: pl.Categorical if name in labels else pl.String for name in names},
+        schema=dict.fromkeys(names, pl.String),
         columns=list(wanted),
         truncate_ragged_lines=True,
     )
-    columns = [_unwrapped(column) if stray_quotes else column for column in frame]
-    columns = [unescaped(column) if escapes else column for column in columns]
-    return [_compact(column, kind).rechunk() for column, kind in zip(columns, wanted.values(), strict=True)]
+    columns = frame.rechunk().get_columns()
+    if not block.quoted and _QUOTE in block.text:
+        columns = list(map(_unwrapped, columns))
+    if b"'" in block.text:
+        columns = list(map(unescaped, columns))
+    return [_compact(column, kind) for column, kind in zip(columns, wanted.values(), strict=True)]
 
 
 def _unwrapped(cells: pl.Series) -> pl.Series:
@@ -246,7 +252,7 @@ def _unwrapped(cells: pl.Series) -> pl.Series:
 def _compact(column: pl.Series, kind: Kind) -> pl.Series:
     """A block's column in the smallest type that loses nothing of its meaning."""
     if kind == "label":
-        return column.cast(pl.Categorical)
+        return categorical(column)
     whole = column.cast(pl.Int8 if kind == "score" else pl.Int64, strict=False)
     if whole.null_count() == column.null_count() and (
         kind != "other" or whole.cast(pl.String).equals(column)

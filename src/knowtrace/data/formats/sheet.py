@@ -77,11 +77,10 @@ def named_keys(options: ReadOptions) -> set[str]:
 @contextmanager
 def refusing(name: str, kind: str, *errors: type[BaseException]) -> Iterator[None]:
     """Turn a library's complaint about a damaged source into an `InputError`."""
-    complaints = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *errors)
     try:
         yield
     except InputError:
         raise
-    except complaints as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *errors) as error:  # type: ignore[misc]
         cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
         raise InputError(f"Cannot read {name} as {kind}: {cause}.") from error

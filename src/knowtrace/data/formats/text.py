@@ -23,7 +23,10 @@ _EXCEL_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18
 _LOOKALIKES = ("cp1251", "cp932", "cp949", "big5hkscs")
 # Read in the wrong one of these two, Chinese turns into words of accents alone, and an accent
 # into a Chinese character inside a Latin word.
-_GARBLED = {"cp1252": r"^[^\x00-\x7f]{2,}$|[^\x00-\x7f]{5}|[ÂÃ][\x80-\xbf]|[ƒ˜ˆ¤¦\ufffd]", "gb18030": r"[A-Za-z][^\x00-\x7f]{1,2}[a-z]"}
+_GARBLED = {
+    "cp1252": r"^[^\x00-\x7f]{2,}$|[^\x00-\x7f]{5}|[ÂÃ][\x80-\xbf]|[ƒ˜ˆ¤¦\ufffd]",
+    "gb18030": r"[A-Za-z][^\x00-\x7f]{1,2}[a-z]",
+}
 
 
 class File:
@@ -100,7 +103,9 @@ class File:
         cells = (
             [] if wide else [c for c in dict.fromkeys(re.split(rb'[\t\r\n,;"]', chunk)) if not c.isascii()]
         )
-        found = chardet.detect(b"\n".join(cells) or chunk, include_encodings=_EXCEL_ENCODINGS + _LOOKALIKES)["encoding"]
+        found = chardet.detect(b"\n".join(cells) or chunk, include_encodings=_EXCEL_ENCODINGS + _LOOKALIKES)[
+            "encoding"
+        ]
         if found is None:
             raise self._undecodable("it is not a table, or not in an encoding that could be told")
         encoding = codecs.lookup(found).name

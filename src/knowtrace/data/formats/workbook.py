@@ -80,8 +80,8 @@ def _inspected(file: File) -> list[str]:
                         broken = re.search(rb'<c r="(\w+)"[^>]* t="e"', chunk)
             if width * height > MAX_CELLS:  # One far-off cell would have all those before it allocated.
                 raise InputError(
-                    f"{file.name} has a sheet that spans {height:,} rows by {width:,} columns, and the limit is "
-                    f"{MAX_CELLS:,} cells. Delete stray cells far from the table, or save it as CSV."
+                    f"{file.name} has a sheet that spans {height:,} rows by {width:,} columns, and "
+ f"the limit is {MAX_CELLS:,} cells. Delete stray cells far from the table."
                 )
             if broken:
                 notes.append(

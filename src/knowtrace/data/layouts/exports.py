@@ -22,7 +22,7 @@ def _other(draft: Draft, title: str) -> pl.Series | None:
 
 
 def _name_skills_by_id(draft: Draft) -> None:
-    """Some skills have an id and no name. One release joins an answer's ids with _ and names only the first."""
+    """Some skills have an id and no name. One release joins ids with _ and names only the first."""
     numbers = _other(draft, "skill_id")
     if numbers is None or "skill" not in draft.columns or draft.options.get("skill"):
         return

@@ -36,7 +36,9 @@ _NO_QUESTION = re.compile(
     r"comments?|remarks?|总分|合计|总计|平均分?|得分|成绩|班级|年级|性别|年龄|排名|名次|序号|备注|"
 )
 # "Quiz total" is no question, but "Sum of angles" is, which its cells show.
-_MAYBE_A_TOTAL = re.compile(r"(total|sum|average|avg|mean|percent|overall|final|max).*|.*(total|average|percent(age)?)")
+_MAYBE_A_TOTAL = re.compile(
+    r"(total|sum|average|avg|mean|percent|overall|final|max).*|.*(total|average|percent(age)?)"
+)
 _UNANSWERED = (*MISSING, "absent", "abs", "excused", "缺考", "未答", "requires grading", "not yet graded")
 FULL_NAMES = (
     "First name + Last name",
@@ -86,7 +88,9 @@ def _gradebook(draft: Draft) -> None:
         texts = [
             n for n, cells in draft.others.items() if n not in questions and n not in ours and cells.count()
         ]
-        unknown = [name for name in texts if not re.fullmatch("(note|comment|remark)s?|class|备注|班级", key(name))]
+        unknown = [
+            name for name in texts if not re.fullmatch("(note|comment|remark)s?|class|备注|班级", key(name))
+        ]
         numbered = sum(bool(re.search(r"\d", name)) for name in questions) * 2 > len(questions)
         if not (declared or numbered or all(_right_or_wrong(draft.others[name]) for name in questions)):
             raise lacking(sheet, "correct")  # Likelier a row for each answer, with numbers for ids.
@@ -100,8 +104,8 @@ def _gradebook(draft: Draft) -> None:
         with draft.blaming("learner"):
             refuse(
                 ~draft.columns["learner"].is_first_distinct() & draft.columns["learner"].is_not_null(),
-                f"has a second row. If each row is one answer, name its column with {flag('correct')}. If two "
-                f"learners share a name, tell them apart; if this is a second attempt, give --format wide",
+                f"has a second row. If each row is one answer, name its column with {flag('correct')}. "
+"If two learners share a name, tell them apart; for a second attempt, give --format wide",
             )
     passed_over = [
         name for name, cells in draft.others.items() if name not in {*questions, *ours} and cells.count()
@@ -192,7 +196,9 @@ def _moodle(draft: Draft) -> None:
     full = {f"Q. {match[1]}": float(match[2].replace(",", ".")) for match in titles.values()}
     if not full:
         raise lacking(draft.sheet, "correct")
-    _unpivot(draft, {name: f"Q. {titles[name][1]}" for name in sorted(titles, key=lambda n: int(titles[n][1]))})
+    _unpivot(
+        draft, {name: f"Q. {titles[name][1]}" for name in sorted(titles, key=lambda n: int(titles[n][1]))}
+    )
     draft.leave_out(
         as_text(draft.columns["item"]).is_in([q for q in full if not full[q]]), "a question worth no marks"
     )
