@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from knowtrace.models.names import MODEL_NAMES
 
 from knowtrace.evaluation.metrics import score
+from knowtrace.models.names import MODEL_NAMES
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ import tempfile
 from pathlib import Path
 
 import polars as pl
-from knowtrace.models.registry import make_model
 
 import knowtrace as kt
 from benchmarks import harness
 from benchmarks.adapters import hmm_scalable, ours, pybkt
+from knowtrace.models.registry import make_model
 
 
 def mastery_after_ten_wrong(case, name):

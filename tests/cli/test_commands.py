@@ -2,10 +2,10 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from knowtrace.models.names import MODEL_NAMES
 
 import knowtrace as kt
 from knowtrace.cli.app import COMMANDS
+from knowtrace.models.names import MODEL_NAMES
 
 
 def table(result):

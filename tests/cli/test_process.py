@@ -14,9 +14,9 @@ PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and terminals")
 
 
-def on_a_terminal(*arguments):
+def on_a_terminal(*arguments, columns=120):
     ours, theirs = os.openpty()
-    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": str(columns)}
     with subprocess.Popen([*COMMAND, *arguments], stdout=theirs, stderr=theirs, env=environment) as process:
         os.close(theirs)
         shown = b""
@@ -71,3 +71,12 @@ def test_a_terminal_gets_a_table_in_which_text_stays_text(knowtrace):
     assert "0.7268" in shown
     assert r"a\x1b]0;title\x07b" in shown
     assert "\x07" not in shown
+
+
+@posix_only
+def test_a_narrow_terminal_gets_every_column_with_no_value_broken(knowtrace):
+    status, shown = on_a_terminal("predict", "r.csv", "log.csv", columns=50)
+    assert status == 0
+    assert shown.count("skill_1_item_") + shown.count("skill_2_item_") == 360
+    assert "0.4100" in shown
+    assert "fallback" in shown

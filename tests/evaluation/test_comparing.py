@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from knowtrace.models.names import MODEL_NAMES
 
 import knowtrace as kt
 from knowtrace.evaluation.metrics import score
+from knowtrace.models.names import MODEL_NAMES
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,13 @@ import typer
 
 from knowtrace.cli.console import counted, emit, note
 from knowtrace.cli.inputs import load_model, read
-from knowtrace.cli.options import LogFiles, ModelFile, TableOutput
+from knowtrace.cli.options import LogFiles, ModelFile, TableOutput, Threads
 from knowtrace.data.options import ReadOptions
+
+History = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="LOG", help="Earlier answers to continue from; not returned. Repeatable."),
+]
 
 
 def predict(
@@ -16,10 +21,8 @@ def predict(
     log: LogFiles,
     reader: ReadOptions,
     output: TableOutput = None,
-    history: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="LOG", help="Earlier answers to continue from; not returned. Repeatable."),
-    ] = None,
+    history: History = None,
+    threads: Threads = None,
 ) -> None:
     """Predict each answer from the learner's earlier ones.
 
@@ -28,7 +31,7 @@ def predict(
 
     Example: knowtrace predict model.json today.csv --history term.csv
     """
-    fitted = load_model(model)
+    fitted = load_model(model, threads)
     earlier = read(history, reader, fitted.columns) if history else None
     predicted = fitted.predict(read(log, reader, fitted.columns, carry=True), history=earlier)
     if fallbacks := int(predicted["fallback"].sum()):
@@ -43,6 +46,7 @@ def mastery(
     output: TableOutput = None,
     threshold: Annotated[float, typer.Option(help="The mastery that counts as mastered.")] = 0.95,
     min_answers: Annotated[int, typer.Option(help="The fewest answers on a skill that can show it.")] = 3,
+    threads: Threads = None,
 ) -> None:
     """Say what each learner has mastered.
 
@@ -50,12 +54,19 @@ def mastery(
 
     Example: knowtrace mastery model.json answers.csv -o mastery.xlsx
     """
-    fitted = load_model(model)
+    fitted = load_model(model, threads)
     answers = read(log, reader, fitted.columns)
     emit(fitted.mastery(answers, threshold=threshold, min_answers=min_answers), output)
 
 
-def decode(model: ModelFile, log: LogFiles, reader: ReadOptions, output: TableOutput = None) -> None:
+def decode(
+    model: ModelFile,
+    log: LogFiles,
+    reader: ReadOptions,
+    output: TableOutput = None,
+    history: History = None,
+    threads: Threads = None,
+) -> None:
     """Say, with hindsight, when each skill was learned.
 
     Gives each answer its most likely state, and its mastery given all the learner's answers. These use
@@ -63,5 +74,6 @@ def decode(model: ModelFile, log: LogFiles, reader: ReadOptions, output: TableOu
 
     Example: knowtrace decode model.json answers.csv
     """
-    fitted = load_model(model)
-    emit(fitted.decode(read(log, reader, fitted.columns, carry=True)), output)
+    fitted = load_model(model, threads)
+    earlier = read(history, reader, fitted.columns) if history else None
+    emit(fitted.decode(read(log, reader, fitted.columns, carry=True), history=earlier), output)

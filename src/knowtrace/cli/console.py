@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from knowtrace.progress import report, watched_by
 
@@ -54,6 +54,7 @@ def emit(table: "Table", output: Path | None) -> None:
 def show(table: "Table", title: str | None = None, *, to_stderr: bool = False) -> None:
     """Print a table for a person to read."""
     from rich import box
+    from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -61,21 +62,40 @@ def show(table: "Table", title: str | None = None, *, to_stderr: bool = False) -
     from knowtrace.data.tables import as_polars
 
     _progress.clear()
-    frame = as_polars(table).head(MOST_ROWS_SHOWN)
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=0)
-    for name, dtype in frame.schema.items():
-        heading = Text(inert(name).replace("_", " "))  # A space lets a narrow terminal wrap it.
-        grid.add_column(heading, justify="right" if dtype.is_numeric() else "left", overflow="fold")
-    for row in frame.iter_rows():
-        grid.add_row(*(Text(_cell(value)) for value in row))
     console = Console(stderr=to_stderr, highlight=False)
     if not console.is_terminal:
         console.width = 200
     if title:
         console.print(Text(f"\n{inert(title)}", style="bold"))
-    console.print(grid)
+    frame = as_polars(table).head(MOST_ROWS_SHOWN)
+    headings = [inert(name).replace("_", " ") for name in frame.columns]  # A heading wraps at its spaces.
+    cells = [list(map(_cell, column)) for column in frame]
+    widths = [
+        min(max(map(cell_len, [" ", *heading.split(), *column])), console.width // 2 - 1)
+        for heading, column in zip(headings, cells, strict=True)
+    ]
+    for number, block in enumerate(_blocks(widths, console.width)):
+        grid = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=0)
+        for at in block:
+            side: Literal["left", "right"] = "right" if frame.dtypes[at].is_numeric() else "left"
+            grid.add_column(Text(headings[at]), justify=side, width=widths[at], overflow="fold")
+        for row in zip(*(cells[at] for at in block), strict=True):
+            grid.add_row(*map(Text, row))
+        if number:
+            console.line()
+        console.print(grid)
     if len(table) > len(frame):
         note(f"These are the first {len(frame):,} of {len(table):,} rows. -o FILE or a pipe gets them all.")
+
+
+def _blocks(widths: list[int], room: int) -> list[list[int]]:
+    """The columns in groups that fit side by side, each led by the first column."""
+    blocks = [[0]]
+    for at in range(1, len(widths)):
+        if len(blocks[-1]) > 1 and sum(widths[other] + 1 for other in blocks[-1]) + widths[at] > room:
+            blocks.append([0])
+        blocks[-1].append(at)
+    return blocks
 
 
 def _cell(value: Any) -> str:

@@ -60,9 +60,11 @@ def is_table(path: Path) -> bool:
     return Path(path.name.lower().removesuffix(".gz")).suffix in SUFFIXES - {".json"}
 
 
-def load_model(path: Path) -> "Model":
+def load_model(path: Path, threads: int | None = None) -> "Model":
     """A saved model, or classic BKT from a table of its parameters."""
     from knowtrace.models.bkt import BKT
     from knowtrace.models.registry import load
 
-    return BKT.from_params(path) if is_table(path) else load(path)
+    model = BKT.from_params(path) if is_table(path) else load(path)
+    model.threads = threads
+    return model

@@ -10,7 +10,7 @@ from knowtrace.models.names import MODEL_NAMES
 
 LogFiles = Annotated[
     list[Path],
-    typer.Argument(metavar="LOG...", help="The answers: files, folders or globs.", show_default=False),
+    typer.Argument(metavar="LOG", help="The answers: files, folders or globs.", show_default=False),
 ]
 ModelFile = Annotated[
     Path,
@@ -35,3 +35,4 @@ TableOutput = Annotated[
     ),
 ]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+Threads = Annotated[int | None, typer.Option(min=1, max=1024, help="How many cores to use. By default, all.")]

@@ -1,6 +1,6 @@
 """`knowtrace params` and `knowtrace items`: what a model has learned."""
 
-from knowtrace.cli.console import emit
+from knowtrace.cli.console import emit, note
 from knowtrace.cli.inputs import load_model
 from knowtrace.cli.options import ModelFile, TableOutput
 
@@ -18,4 +18,7 @@ def items(model: ModelFile, output: TableOutput = None) -> None:
 
     Example: knowtrace items model.json -o items.xlsx
     """
-    emit(load_model(model).items(), output)
+    fitted = load_model(model)
+    if not len(table := fitted.items()):
+        note(f"This {fitted.name} model has no parameters for single items.")
+    emit(table, output)

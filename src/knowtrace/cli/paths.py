@@ -8,6 +8,7 @@ from typing import Any
 
 import typer
 
+from knowtrace.cli.console import inert
 from knowtrace.data.sources import files_of
 from knowtrace.errors import InputError
 
@@ -20,7 +21,7 @@ def table_output(path: Path | None) -> Path | None:
         try:
             table_format(path)
         except InputError as error:
-            raise typer.BadParameter(str(error)) from None
+            raise typer.BadParameter(inert(str(error))) from None
     return path
 
 
