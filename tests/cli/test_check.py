@@ -30,7 +30,19 @@ def test_check_lists_what_is_worth_a_look(knowtrace):
 
 
 def test_names_that_differ_on_purpose_are_not_alike():
-    names = ["unit 1", "unit 2", "unit 12", "part a", "part b", "skillA", "skillB", "C", "C++", "x+a=b", "x-a=b"]
+    names = [
+        "unit 1",
+        "unit 2",
+        "unit 12",
+        "part a",
+        "part b",
+        "skillA",
+        "skillB",
+        "C",
+        "C++",
+        "x+a=b",
+        "x-a=b",
+    ]
     assert alike([*names, "Unit_1", "7", "007"], slips=True) == (("7", "007"), ("unit 1", "Unit_1"))
 
 
@@ -70,7 +82,9 @@ def moodle(path):
 def xapi(path):
     graded = [s for s in json.loads(path.read_bytes()) if "success" in s.get("result", {})]
     asked = [s for s in graded if s["verb"]["id"].endswith(("answered", "evaluated"))]
-    return [(str(s["actor"]), s["result"]["success"]) for s in asked if s["object"]["objectType"] == "Activity"]
+    return [
+        (str(s["actor"]), s["result"]["success"]) for s in asked if s["object"]["objectType"] == "Activity"
+    ]
 
 
 def sequences(step):

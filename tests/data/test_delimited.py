@@ -10,6 +10,7 @@ import pytest
 
 from knowtrace import InputError, read_log
 from knowtrace.data.formats import text
+from knowtrace.errors import ReadingNote
 
 CLEAN = "learner,skill,correct\nann,add,1\nann,take away,0\nbob,add,1\n"
 ROWS = [("ann", "add", 1), ("ann", "take away", 0), ("bob", "add", 1)]
@@ -134,3 +135,8 @@ def test_a_clean_file_needs_no_other_library(saved):
     loaded = subprocess.check_output([sys.executable, "-c", script, saved(CLEAN)], text=True).split()
     assert "polars" in loaded
     assert not {"pandas", "chardet", "fastexcel", "xlsxwriter", "numba", "scipy"} & set(loaded)
+
+
+def test_a_short_row_is_pointed_out(saved):
+    with pytest.warns(ReadingNote, match="line 5 is the first with fewer cells"):
+        assert read_log(saved(CLEAN + "cy,add")).frame["correct"][3] is None

@@ -26,6 +26,15 @@ def test_a_gradebook_is_one_skill_and_says_so(saved, rows):
     assert "one skill" in reading.notes[-1]
 
 
+def test_a_gradebook_under_a_title(saved, rows):
+    assert rows(saved("Quiz 3\n\n" + BOOK), "learner", "item", "correct") == CELLS
+
+
+def test_a_q_matrix_with_an_odd_cell(saved):
+    with pytest.raises(InputError, match="column 'sub': '2' is neither"):
+        read_log(saved(BOOK), skills_map=saved(",add,sub\nQ1,1,0\nQ2,0,2\nQ3,1,1\n", "map.csv"))
+
+
 def test_a_gradebook_in_pandas_gives_pandas(saved):
     out = read_log(pd.read_csv(saved(BOOK))).with_results({"p": pl.Series([0.1, 0.2, 0.3])})
     assert list(out[["learner", "item", "correct"]].itertuples(index=False, name=None)) == CELLS
@@ -68,7 +77,11 @@ def test_a_doubtful_gradebook_gets_its_cause(saved, content, message):
     ],
 )
 def test_every_form_of_skills_map(saved, rows, table):
-    assert rows(saved(BOOK), "skill", skills_map=saved(table, "map.csv")) == [("add",), ("add~~sub",), ("add~~sub",)]
+    assert rows(saved(BOOK), "skill", skills_map=saved(table, "map.csv")) == [
+        ("add",),
+        ("add~~sub",),
+        ("add~~sub",),
+    ]
 
 
 def test_a_skills_map_on_a_long_log(rows):
@@ -117,7 +130,11 @@ def test_datashop_transactions(saved, rows):
         read_log(path)
     with pytest.raises(InputError, match="no KC model 'C'"):
         read_log(path, skill="C")
-    assert rows(path, skill="A") == rows(path, skill="KC (a)") == [("s", "x~~y", 0), ("s", "x", -1), ("s", "x~~z", 1)]
+    assert (
+        rows(path, skill="A")
+        == rows(path, skill="KC (a)")
+        == [("s", "x~~y", 0), ("s", "x", -1), ("s", "x~~z", 1)]
+    )
 
 
 def test_datashop_steps_count_once_across_samples(saved, rows):
@@ -162,10 +179,17 @@ def statement(number, result, item="q", verb="answered", **rest):
 
 @pytest.mark.parametrize(
     "spelt",
-    [json.dumps, lambda some: json.dumps({"statements": some, "more": ""}), lambda some: "\n".join(map(json.dumps, some))],
+    [
+        json.dumps,
+        lambda some: json.dumps({"statements": some, "more": ""}),
+        lambda some: "\n".join(map(json.dumps, some)),
+    ],
 )
 def test_xapi(saved, rows, spelt):
-    competency = {"id": "c", "definition": {"type": "http://x/competency", "name": {"de": "Brüche", "en": "fractions"}}}
+    competency = {
+        "id": "c",
+        "definition": {"type": "http://x/competency", "name": {"de": "Brüche", "en": "fractions"}},
+    }
     context = {"contextActivities": {"parent": {"id": "quiz"}, "category": [competency]}}
     statements = [
         statement(3, {"score": {"raw": 5, "min": 1, "max": 5}}, context=context),
@@ -191,7 +215,10 @@ def test_one_account_name_on_two_systems_is_two_learners(saved):
 
 def test_json_lines(saved, rows):
     content = '{"student": 7.0, "skills": ["a", "b"], "correct": true}\n\n{"correct": 0, "student": "007"}\n'
-    assert rows(saved(gzip.compress(content.encode()), "log.jsonl.gz")) == [("7", "a~~b", 1), ("007", None, 0)]
+    assert rows(saved(gzip.compress(content.encode()), "log.jsonl.gz")) == [
+        ("7", "a~~b", 1),
+        ("007", None, 0),
+    ]
     with pytest.raises(InputError, match=r"line 4.*not valid JSON"):
         read_log(saved(content + "{oops}\n", "log.jsonl"))
     with pytest.raises(InputError, match="limit of 100 levels"):
@@ -208,7 +235,13 @@ def workbook_of(path, **sheets):
 
 
 def test_a_workbook(tmp_path, rows):
-    lines = [["Autumn"], [], ["Student", "Skill", "Correct", "Date"], [7, "NA", True, datetime(2024, 2, 1)], []]
+    lines = [
+        ["Autumn"],
+        [],
+        ["Student", "Skill", "Correct", "Date"],
+        [7, "NA", True, datetime(2024, 2, 1)],
+        [],
+    ]
     lines.append(["007", "a", 0, datetime(2024, 1, 2)])
     path = workbook_of(tmp_path / "a.xlsx", notes=[["Read me"]], log=lines)
     assert rows(path) == [("007", "a", 0), ("7", "NA", 1)]

@@ -27,10 +27,12 @@ seeded = settings(
 
 STEP = "Row,Anon Student Id,Problem Name,Problem View,Step Name,KC (A)"
 SAMPLES = [
-    "learner,skill,correct,item,id,time,order\na,s,1,q,1,2024-01-31 10:00:00,1\nb,t,0,r,2,2024-02-01 10:00:00,2",
+    "learner,skill,correct,item,id,time,order\na,s,1,q,1,2024-01-31 10:00:00,1\n"
+    "b,t,0,r,2,2024-02-01 10:00:00,2",
     "student,topic,score,date,time,time zone\na,s,1,31/1/24,9:00,UTC\na,t,0,1/2/24,9:30,Asia/Tokyo",
     "order_id,user_id,problem_id,skill_id,skill_name,correct\n1,7,3,1,s,1\n1,7,3,2,t,1\n2,7,4,,,0",
-    f"{STEP},Sample,First Attempt,First Transaction Time\n1,a,p,1,x,s,A,hint,2/1/1996\n2,a,p,1,y,s,B,correct,.",
+    f"{STEP},Sample,First Attempt,First Transaction Time\n1,a,p,1,x,s,A,hint,2/1/1996\n"
+    "2,a,p,1,y,s,B,correct,.",
     f"{STEP},Outcome,Attempt At Step,Time\n1,a,p,1,x,s,HINT,1,5\n2,a,p,1,x,s,CORRECT,2,6",
     "Surname,First name,Started on,Grade/2,Q. 1 /1,Q. 2 /1\nL,A,1 May 2024,1,1,0\nOverall average,,,1,1,0",
     "Name,Q1,Q2,Total\nAnn,1,0,1\nBob,0,1,1",
@@ -39,8 +41,37 @@ SAMPLES = [
     "0,7\n8,9\n5,6\n1,0",
     "1,a,q,s\n2,a,q,.",
 ]
-ODD = ["", " ", "-1", "0.5", "1,234", "nan", "inf", "1e999", "9" * 45, "~~", '"', "\n", "\0", "'=x", "Total", "٣", "对"]
-ODD += ["9999-99-99", "0000-01-01", "1/1/1 99:99 +99", "45000", "-" + "9" * 18, "learner", "correct", "time", "id", "Q1"]
+ODD = [
+    "",
+    " ",
+    "-1",
+    "0.5",
+    "1,234",
+    "nan",
+    "inf",
+    "1e999",
+    "9" * 45,
+    "~~",
+    '"',
+    "\n",
+    "\0",
+    "'=x",
+    "Total",
+    "٣",
+    "对",
+]
+ODD += [
+    "9999-99-99",
+    "0000-01-01",
+    "1/1/1 99:99 +99",
+    "45000",
+    "-" + "9" * 18,
+    "learner",
+    "correct",
+    "time",
+    "id",
+    "Q1",
+]
 texts = st.sampled_from(ODD) | st.text(max_size=6)
 options = st.fixed_dictionaries(
     {},
@@ -52,7 +83,9 @@ options = st.fixed_dictionaries(
     },
 )
 scalars = st.none() | st.booleans() | st.integers() | st.floats() | texts
-values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(texts, inner, max_size=2))
+values = st.recursive(
+    scalars, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(texts, inner, max_size=2)
+)
 
 
 @st.composite
@@ -93,7 +126,11 @@ def test_tables_with_odd_cells(saved, grid, other, separator, chosen, both):
 
 
 @seeded
-@given(st.sampled_from(["csv", "csv.gz", "jsonl", "parquet", "xlsx"]), st.integers(0, 9999), st.binary(max_size=8))
+@given(
+    st.sampled_from(["csv", "csv.gz", "jsonl", "parquet", "xlsx"]),
+    st.integers(0, 9999),
+    st.binary(max_size=8),
+)
 def test_damaged_files(saved, tmp_path, ending, at, damage):
     path = tmp_path / f"damaged.{ending}"
     write_table(read_table(saved(SAMPLES[0])), path)
@@ -106,8 +143,16 @@ def test_damaged_files(saved, tmp_path, ending, at, damage):
 @given(st.lists(st.tuples(st.integers(0, 30), values), max_size=3), st.booleans())
 def test_xapi_with_odd_parts(saved, changes, lines):
     activity = {"id": "q", "definition": {"type": "skill", "name": {"en": "s"}}}
-    statement = {"id": "1", "actor": {"account": {"name": "a"}}, "verb": {"id": "answered"}, "object": {"id": "q"}}
-    statement |= {"result": {"score": {"raw": 1, "max": 1}}, "context": {"contextActivities": {"parent": activity}}}
+    statement = {
+        "id": "1",
+        "actor": {"account": {"name": "a"}},
+        "verb": {"id": "answered"},
+        "object": {"id": "q"},
+    }
+    statement |= {
+        "result": {"score": {"raw": 1, "max": 1}},
+        "context": {"contextActivities": {"parent": activity}},
+    }
     first = json.dumps(statement)
 
     def slots(holder):

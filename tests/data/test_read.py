@@ -107,7 +107,11 @@ def test_keep_reads_only_what_is_asked_for(saved):
     path = saved("learner,skill,correct,item,time,order,hints,code\na,s,1,q,not a date,1,2,007\n")
     log = read_log(path, keep=["hints", "absent"])
     assert log.frame.columns == ["learner", "skill", "correct", "order", "hints"]
-    assert read_log(path, time="").frame.select("time_input", "hints", "code").row(0) == ("not a date", 2, "007")
+    assert read_log(path, time="").frame.select("time_input", "hints", "code").row(0) == (
+        "not a date",
+        2,
+        "007",
+    )
 
 
 @pytest.mark.parametrize(
@@ -188,7 +192,9 @@ def test_an_answer_with_no_time_keeps_its_place_or_is_refused(rows):
 
 
 def test_rows_that_share_an_id_are_one_answer(rows):
-    frame = pl.DataFrame({"learner": "a", "skill": list("xyxz"), "correct": [1, 1, 1, 0], "id": [5, 5, 5, None]})
+    frame = pl.DataFrame(
+        {"learner": "a", "skill": list("xyxz"), "correct": [1, 1, 1, 0], "id": [5, 5, 5, None]}
+    )
     assert rows(frame) == [("a", "x~~y", 1), ("a", "z", 0)]
     with pytest.raises(InputError, match=r"row 3 has the same 'id' as row 0"):
         read_log(frame.fill_null(5))
@@ -216,7 +222,13 @@ def test_results_from_a_file_have_text_ids_and_its_other_columns(saved):
     log = read_log(saved("learner,skill,correct,parts\n007,s,1,k\n"), keep=(), carry=True, skill="parts")
     out = log.take(np.array([True])).with_results({"p": np.array([0.5])})
     assert out.schema["learner"] == pl.String
-    assert out.row(0, named=True) == {"learner": "007", "skill": "k", "correct": 1, "skill_input": "s", "p": 0.5}
+    assert out.row(0, named=True) == {
+        "learner": "007",
+        "skill": "k",
+        "correct": 1,
+        "skill_input": "s",
+        "p": 0.5,
+    }
 
 
 def test_history_comes_first_whatever_its_times(saved, rows):
@@ -232,7 +244,9 @@ def test_a_folder_or_glob_is_one_log(saved, rows, tmp_path):
     for number in (10, 2):
         saved(f"learner,skill,correct\n7,s{number},1\n", f"term/quiz{number}.csv")
     saved("", "term/_SUCCESS")
-    pl.DataFrame({"user_id": [7], "kc": ["last"], "correct": [True]}).write_parquet(tmp_path / "term/z.parquet")
+    pl.DataFrame({"user_id": [7], "kc": ["last"], "correct": [True]}).write_parquet(
+        tmp_path / "term/z.parquet"
+    )
     expected = [("7", "s2", 1), ("7", "s10", 1), ("7", "last", 1)]
     assert rows(tmp_path / "term") == expected
     assert rows(str(tmp_path / "term/*.csv")) == expected[:2]
@@ -247,7 +261,10 @@ def test_partitioned_parquet_keeps_its_column(tmp_path, rows):
 def test_an_order_runs_through_files_unless_it_starts_again(saved, rows):
     def skills(*orders):
         files = [
-            saved("learner,skill,correct,order\n" + "".join(f"a,{name}{n},1,{n}\n" for n in order), f"{name}.csv")
+            saved(
+                "learner,skill,correct,order\n" + "".join(f"a,{name}{n},1,{n}\n" for n in order),
+                f"{name}.csv",
+            )
             for name, order in zip("xy", orders, strict=True)
         ]
         return [skill for (skill,) in rows(files, "skill")]
@@ -258,7 +275,10 @@ def test_an_order_runs_through_files_unless_it_starts_again(saved, rows):
 
 def test_exports_that_overlap_count_an_answer_once(saved):
     header = "learner,skill,correct,id,time\n"
-    files = [saved(f"{header}a,s,1,e1,1\na,s,0,e2,2\n", "1.csv"), saved(f"{header}a,s,0,e2,2\na,s,1,e3,3\n", "2.csv")]
+    files = [
+        saved(f"{header}a,s,1,e1,1\na,s,0,e2,2\n", "1.csv"),
+        saved(f"{header}a,s,0,e2,2\na,s,1,e3,3\n", "2.csv"),
+    ]
     log = read_log(files)
     assert log.frame["id"].to_list() == ["e1", "e2", "e3"]
     assert log.reading.left_out == {"already in an earlier file": 1}

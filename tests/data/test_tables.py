@@ -10,7 +10,22 @@ import pytest
 from knowtrace import InputError
 from knowtrace.data.tables import EXCEL_ROWS, read_table, to_pandas, write_csv, write_table
 
-IDS = ["=1+1", "+x", "-x", "@x", "'=quoted", "''-twice", "'plain", "-5", "-007", "007", "NA", 'a,"b"', "{=A1}", "分数"]
+IDS = [
+    "=1+1",
+    "+x",
+    "-x",
+    "@x",
+    "'=quoted",
+    "''-twice",
+    "'plain",
+    "-5",
+    "-007",
+    "007",
+    "NA",
+    'a,"b"',
+    "{=A1}",
+    "分数",
+]
 
 
 @pytest.mark.parametrize("ending", ["csv", "tsv", "csv.gz", "parquet", "json", "jsonl", "XLSX"])
@@ -48,8 +63,14 @@ def test_what_excel_has_no_type_for(tmp_path):
 
 def test_a_side_table_is_trimmed_text(saved):
     expected = [("007", "0,3"), ("NA", None)]
-    assert read_table(saved("Parameters\n\nskill;prior;\n 007 ;0,3;\n;;\nNA;;\n", encoding="utf-16")).rows() == expected
-    assert read_table(pd.DataFrame({"skill": [7.0, None], "prior": 0.3})).rows() == [("7", "0.3"), (None, "0.3")]
+    assert (
+        read_table(saved("Parameters\n\nskill;prior;\n 007 ;0,3;\n;;\nNA;;\n", encoding="utf-16")).rows()
+        == expected
+    )
+    assert read_table(pd.DataFrame({"skill": [7.0, None], "prior": 0.3})).rows() == [
+        ("7", "0.3"),
+        (None, "0.3"),
+    ]
 
 
 def test_to_pandas_keeps_types_and_gaps():

@@ -42,7 +42,9 @@ def check(
     from knowtrace.data.read import read_log
 
     if save_skills_map and save_skills_map.expanduser().exists():
-        raise InputError(f"{save_skills_map} exists, and may have been filled in. Delete it or give another name.")
+        raise InputError(
+            f"{save_skills_map} exists, and may have been filled in. Delete it or give another name."
+        )
     answers = read_log(log, **reader)
     lines = [*_overview(answers), *_findings(answers, None if everything else MOST_SHOWN)]
     note()  # Takes the progress bar down.
@@ -59,10 +61,13 @@ def _overview(log: "Log") -> Iterator[str]:
     yield f"Layout:  {reading.layout}"
     if reading.columns:
         yield "Columns: " + ", ".join(f"{role} = {name!r}" for role, name in reading.columns.items())
-    right, wrong, studies, questions = (int((log.outcomes == n).sum()) for n in (RIGHT, WRONG, STUDY, QUESTION))
+    right, wrong, studies, questions = (
+        int((log.outcomes == n).sum()) for n in (RIGHT, WRONG, STUDY, QUESTION)
+    )
     items = f" and {counted(len(log.labels('item').names), 'item')}" if log.has("item") else ""
+    learners = counted(len(log.labels("learner").names), "learner")
     yield (
-        f"Counts:  {counted(right + wrong, 'answer')} by {counted(len(log.labels('learner').names), 'learner')} "
+        f"Counts:  {counted(right + wrong, 'answer')} by {learners} "
         f"on {counted(len(log.tags.names), 'skill')}{items}"
     )
     yield (
@@ -83,11 +88,15 @@ def _findings(log: "Log", most: int | None) -> Iterator[str]:
 
     def rows(places: "Places", what: str) -> str:
         file = f"{places.source}, " if len(log.reading.places) > 1 else ""
-        return f"{len(places.listed if places.listed is not None else ()):,} {what}: {file}{places.ranges(most)}"
+        return (
+            f"{len(places.listed if places.listed is not None else ()):,} {what}: {file}{places.ranges(most)}"
+        )
 
     left_out = [rows(places, f"({reason})") for reason, places in log.reading.left_out_at]
     yield from _section("Left out", left_out, None)
-    yield from _section("Left out of fitting", [rows(places, "(no skill)") for places in found.no_skill], None)
+    yield from _section(
+        "Left out of fitting", [rows(places, "(no skill)") for places in found.no_skill], None
+    )
     repeated = [rows(places, "the same as an earlier row, and still counted") for places in found.repeated]
     yield from _section("Repeated rows", repeated, None)
     yield from _section("Near-identical skill names", [listing(names) for names in found.alike_skills], most)
@@ -112,7 +121,9 @@ def _save_skills_map(log: "Log", path: Path) -> None:
     from knowtrace.data.tables import write_table
 
     if not log.has("item"):
-        raise InputError(f"{log.reading.source} has no items to give skills to. Name their column with {flag('item')}.")
+        raise InputError(
+            f"{log.reading.source} has no items to give skills to. Name their column with {flag('item')}."
+        )
     form = skills_map_form(log)
     write_table(form, path)
     note(f"Wrote {counted(form.height, 'item')} to {path}. Fill in their skills, with ~~ between several.")

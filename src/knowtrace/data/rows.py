@@ -206,7 +206,7 @@ def _merge_repeats(draft: Draft) -> None:
             raise InputError(
                 f"{draft.places.of(row)} has the same {draft.origins['id'][0]!r} as {draft.places.unit} "
                 f"{draft.places.numbers(first[row])}, but another {role!r}. "
-"If that column does not identify an answer, give --id '' (id='' in Python)."
+                "If that column does not identify an answer, give --id '' (id='' in Python)."
             )
     if "skill" in columns:
         skills = pl.DataFrame({"skill": as_text(columns["skill"]), "first": first})
@@ -233,7 +233,7 @@ def _place_blanks(draft: Draft) -> None:
         refuse(
             blank & shuffled,
             f"is blank, and this learner's rows are not in order, so the answer has no place. "
-f"Fill it in, or give --{role} '' ({role}='' in Python) to do without the column",
+            f"Fill it in, or give --{role} '' ({role}='' in Python) to do without the column",
         )
     filled = rows.select(pl.col("rank").forward_fill().backward_fill().over("learner")).to_series()
     draft.put("order", filled.rank("dense").cast(pl.Int64))

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from knowtrace.data.cells import MISSING, WORDS, among, distinct
+from knowtrace.data.cells import MISSING, WORDS, distinct, folded, numbers
 from knowtrace.data.draft import Draft
 from knowtrace.data.frames import as_text, text_column
 from knowtrace.data.headers import ROLES, key
@@ -22,16 +22,7 @@ _NO_SKILLS = (
     f"No skills were found, so every answer counts toward one skill, {ONE_SKILL!r}. Name their column with "
     "--skill, or give --skills-map; `knowtrace check --save-skills-map FILE` writes one to fill in."
 )
-_TICKED = ("1", "1.0", "1.00", "1,0", "1,00", "x", *(word for word, outcome in WORDS.items() if outcome == 1))
-_UNTICKED = (
-    "0",
-    "0.0",
-    "0.00",
-    "0,0",
-    "0,00",
-    *MISSING,
-    *(word for word, outcome in WORDS.items() if outcome == 0),
-)
+_MARKS = WORDS | {"x": 1, "study": None} | dict.fromkeys(MISSING, 0)
 
 Pairs = list[tuple[str | None, str | None]]
 
@@ -99,7 +90,8 @@ def _pairs(table: pl.DataFrame, items: list[str], by_position: bool, name: str) 
         for column in table.columns
     }
     known = set(map(_loose, items))
-    ticks = [c.name for c in table if among(c, *_TICKED, *_UNTICKED).all()]
+    marks = {c.name: _marks(c) for c in table}
+    ticks = [column for column in marks if not marks[column].has_nulls()]
     shared = {c.name: sum(_loose(cell) in known for cell in c.drop_nulls().unique()) for c in table}
     titled = [column for column in table.columns if ROLES.get(key(column)) == "item"]
     untitled = [column for column in table.columns if column not in ticks] or table.columns[:1]
@@ -119,23 +111,16 @@ def _pairs(table: pl.DataFrame, items: list[str], by_position: bool, name: str) 
         numbered = table.with_columns(pl.Series("\0", items))
         return [(item, skill) for skill in table.columns for item in _ticked(numbered, skill, "\0")]
     named = [column for column in rest if roles[column] == "skill"]
-    matrix = [column for column in rest if column in ticks]
+    matrix = [column for column in rest if marks[column].count() * 2 > table.height]
     if (len(matrix) > 1 and set(named) <= set(ticks)) or (matrix and matrix == rest and not named):
-        if len(matrix) * 2 > len(rest):
-            for column in rest:
-                if (
-                    column not in ticks
-                    and among(table[column], *_TICKED, *_UNTICKED).sum() * 2 > table.height
-                ):
-                    odd = table[column].filter(~among(table[column], *_TICKED, *_UNTICKED))[0]
-                    raise InputError(
-                        f"{name}, column {column!r}: {odd!r} is neither 1 nor 0, as a Q-matrix needs."
-                    )
+        for column in matrix:
+            for row in marks[column].is_null().arg_true()[:1]:
+                raise InputError(f"{name}, column {column!r}: {table[column][row]!r} is neither 1 nor 0.")
         return [(item, skill) for skill in matrix for item in _ticked(table, skill, item_column)]
     if not named and len(rest) != 1:
         raise InputError(
             f"{name} should have the columns 'item' and 'skill', or be a Q-matrix of 1 and 0 "
-f"with a row for each item. Its columns are {listing(table.columns)}."
+            f"with a row for each item. Its columns are {listing(table.columns)}."
         )
     # Of skill_id and skill_name one is enough, while skill1 and skill2 are two skills.
     columns = [column for column in named if key(column)[-1].isdigit()] or (named or rest)[-1:]
@@ -146,8 +131,14 @@ f"with a row for each item. Its columns are {listing(table.columns)}."
     return [(item_column, rest[0]), *pairs] if headless else pairs
 
 
+def _marks(cells: pl.Series) -> pl.Series:
+    """A Q-matrix's cells as 1 or 0, and null where one is neither."""
+    by_number = numbers(cells).cast(pl.Float64).replace_strict({0.0: 0, 1.0: 1}, default=None)
+    return folded(cells).fill_null("").replace_strict(_MARKS, default=None).fill_null(by_number)
+
+
 def _ticked(table: pl.DataFrame, column: str, names: str) -> pl.Series:
-    return table[names].filter(among(table[column], *_TICKED))
+    return table[names].filter(_marks(table[column]) == 1)
 
 
 def give_one_skill(drafts: list[Draft]) -> None:

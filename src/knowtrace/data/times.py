@@ -75,7 +75,7 @@ def times(column: pl.Series, date_order: DateOrder | None, days: bool | None = F
         refuse(
             values.is_not_null() & (days is None),
             "could be seconds or a spreadsheet's number for a date. Format the column as dates, "
-f"or name it with {flag('time')} if it is in seconds",
+            f"or name it with {flag('time')} if it is in seconds",
         )
         return (
             ((values.cast(pl.Float64) - _SPREADSHEET_1970) * 86_400e3)
@@ -143,7 +143,7 @@ def _from_text(text: pl.Series, date_order: DateOrder | None) -> pl.Series:
             raise AmbiguousDate(
                 differ.arg_true()[0],
                 "could have the day or the month first. "
-"Give --date-order dmy or --date-order mdy (date_order= in Python)",
+                "Give --date-order dmy or --date-order mdy (date_order= in Python)",
             )
     elif date_order is None:
         date_order = "dmy" if day_first.count() >= month_first.count() else "mdy"

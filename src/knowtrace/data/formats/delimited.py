@@ -220,7 +220,9 @@ def _checked(block: _Block, header: _Header, file: File, line: int) -> tuple[int
                 f"Put quotes around a cell that has {header.separator!r} in it."
             )
     titled = max(position for position, title in enumerate(header.titles, 1) if title or position == 1)
-    if len(short := np.flatnonzero((cells > 1) & (cells < titled))) and not any(_SHORT in n for n in file.notes):
+    if len(short := np.flatnonzero((cells > 1) & (cells < titled))) and not any(
+        _SHORT in n for n in file.notes
+    ):
         file.notes.append(f"{file.name}: line {line + starts[short[0]]} {_SHORT}")
     return lines, None if len(ends) == lines else starts
 

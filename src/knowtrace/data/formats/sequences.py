@@ -5,6 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
+from knowtrace.data.cells import numbers
 from knowtrace.data.formats.sheet import Sheet, sheet_of
 from knowtrace.data.formats.text import File
 from knowtrace.data.options import flag
@@ -24,9 +25,10 @@ def format_advice(lines: list[str]) -> str:
     """The format to name, if a file's first lines look like one of these."""
     rows = [re.split(r"[,;\t]", text) for line in lines[:20] if (text := line.strip(",;\t \r\n"))][:4]
     widths = [len(row) for row in rows]
+    coded = all(re.fullmatch(r"[-\d_ ]+", cell) for row in rows[1:] for cell in row)
     if widths and all(len(row) == 4 and row[0] in ("1", "2", ".") for row in rows) and "\t" in lines[0]:
         guess = "hmm-scalable"
-    elif len(rows) == 4 and widths[0] <= 2 and widths[0] < widths[1] == widths[2] == widths[3]:
+    elif coded and len(rows) == 4 and widths[0] <= 2 and widths[0] < widths[1] == widths[2] == widths[3]:
         guess = "four-line, or --format four-line-skills-first if skills come before items"
     elif len(rows) >= 3 and rows[0] == [str(widths[1])] and widths[1] == widths[2]:
         guess = "three-line"
@@ -38,11 +40,11 @@ def format_advice(lines: list[str]) -> str:
 def sequence_sheet(file: File, layout: str) -> Sheet:
     blocks = [pl.Series(block.decode().split("\n")[:-1], dtype=pl.String) for block in file.blocks()]
     lines = pl.concat([pl.Series(dtype=pl.String), *blocks]).str.strip_chars().str.strip_chars_end(",;\t ")
-    numbers = np.flatnonzero((lines != "").to_numpy()) + 1
-    if not len(numbers):
+    filled = np.flatnonzero((lines != "").to_numpy()) + 1
+    if not len(filled):
         raise InputError(f"{file.name} is empty.")
     read = _hmm_scalable if layout == "hmm-scalable" else _sequences
-    sheet = read(lines.filter(lines != ""), Places(file.name, listed=numbers), layout)
+    sheet = read(lines.filter(lines != ""), Places(file.name, listed=filled), layout)
     sheet.layout = layout
     sheet.notes += file.notes
     return sheet
@@ -54,14 +56,16 @@ def _refuse(rows: Rows, places: Places, layout: str, problem: str) -> None:
 
 
 def _hmm_scalable(lines: pl.Series, places: Places, layout: str) -> Sheet:
-    cells = lines.str.split("\t")
+    separator = next((mark for mark in "\t;," if mark in lines[0]), "\t")  # A spreadsheet may have saved it.
+    cells = lines.str.split(separator)
     _refuse(
         np.flatnonzero(cells.list.len() != 4), places, layout, "a line has four cells, separated by tabs,"
     )
     observed, learner, item, skill = (cells.list.get(n).str.strip_chars(' "') for n in range(4))
-    unknown = ~observed.is_in(["1", "2", "."])
+    codes = numbers(observed).cast(pl.Float64)
+    unknown = ~(codes.is_in([1.0, 2.0]).fill_null(False) | (observed == "."))
     _refuse(np.flatnonzero(unknown), places, layout, "an answer is 1 (right), 2 (wrong) or . (unknown)")
-    correct = observed.replace_strict({"1": 1, "2": 0, ".": None}, return_dtype=pl.Int8)
+    correct = (2 - codes).cast(pl.Int8)
     skill = skill.replace(".", None).str.replace_all("~+", "~~")
     return sheet_of(["learner", "skill", "correct", "item"], [learner, skill, correct, item], places)
 

@@ -81,7 +81,7 @@ def _inspected(file: File) -> list[str]:
             if width * height > MAX_CELLS:  # One far-off cell would have all those before it allocated.
                 raise InputError(
                     f"{file.name} has a sheet that spans {height:,} rows by {width:,} columns, and "
- f"the limit is {MAX_CELLS:,} cells. Delete stray cells far from the table."
+                    f"the limit is {MAX_CELLS:,} cells. Delete stray cells far from the table."
                 )
             if broken:
                 notes.append(

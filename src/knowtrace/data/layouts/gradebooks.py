@@ -105,7 +105,7 @@ def _gradebook(draft: Draft) -> None:
             refuse(
                 ~draft.columns["learner"].is_first_distinct() & draft.columns["learner"].is_not_null(),
                 f"has a second row. If each row is one answer, name its column with {flag('correct')}. "
-"If two learners share a name, tell them apart; for a second attempt, give --format wide",
+                "If two learners share a name, tell them apart; for a second attempt, give --format wide",
             )
     passed_over = [
         name for name, cells in draft.others.items() if name not in {*questions, *ours} and cells.count()

@@ -91,5 +91,5 @@ def lacking(sheet: Sheet, role: str) -> InputError:
     advice = sheet.advice or f"Name {repr(near) + ' or another' if near else 'it'} with {flag(role)}."
     return InputError(
         f"{sheet.name} has no column {role!r} to say {what}. "
-            f"Its columns are {listing(sheet.header, 12)}. {advice}"
+        f"Its columns are {listing(sheet.header, 12)}. {advice}"
     )
