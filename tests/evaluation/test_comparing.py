@@ -112,6 +112,22 @@ def test_predictions_in_a_file_must_be_in_the_logs_order(log, result, tmp_path):
         kt.compare(log, [], predictions={"other": theirs.reverse()})
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Learner;P Correct\na;0,125\na;n/a\nb;0,750\n",
+        "p\n0.125\nNA\n0.75\n",
+        "learner,p_correct\na,0.125\na,\nb,0.75\n",
+        "0.125\nnan\n0.75\n",
+    ],
+)
+def test_predictions_as_other_programs_save_them(tmp_path, text):
+    (tmp_path / "theirs.csv").write_text(text)
+    log = pl.DataFrame({"learner": list("aab"), "skill": "s", "correct": [0, 1, 1]})
+    result = kt.compare(log, [], folds=2, predictions={"x": tmp_path / "theirs.csv"}, details=True)
+    assert result.predictions["p_x"].to_list() == [0.125, None, 0.75]
+
+
 def test_returned_folds_can_be_given_back(result):
     assert kt.compare(result.folds, ["bkt"], folds="fold").equals(result.scores.head(1))
 

@@ -1,6 +1,7 @@
 """What takes part in a comparison: models to fit, and predictions made by other tools."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextvars import copy_context
 from typing import Any, TypeAlias
@@ -8,7 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
+from knowtrace.data.cells import among, numbers
 from knowtrace.data.frames import is_pandas
+from knowtrace.data.headers import key
 from knowtrace.data.log import Log
 from knowtrace.data.options import listing, suggestion
 from knowtrace.data.tables import read_table
@@ -73,11 +76,14 @@ def outside_predictions(name: str, source: Any, log: Log) -> Floats:
     if len(cells) != len(log):
         raise InputError(
             f"{name} has {len(cells):,} predictions, but {log.reading.source} has {len(log):,} rows. "
-            "Give one for each row, in the same order, and leave blank those that the tool did not predict."
+            "Give one for each row, in the same order, with NA where the tool made none."
         )
+    chances = cells
     if not cells.dtype.is_numeric():
-        cells = cells.cast(pl.String).str.strip_chars().str.replace(",", ".").replace(["", "NA"], None)
-    chances = cells.cast(pl.Float64, strict=False)
+        cells = cells.cast(pl.String)
+        cells = cells.set(among(cells, "", "na", "n/a", "nan", "null"), None)
+        chances = numbers(cells)
+    chances = chances.cast(pl.Float64)
     bad = cells.is_not_null() & ~(chances.is_between(0, 1) | chances.is_nan()).fill_null(False)
     if bad.any():
         row = bad.arg_true()[0]
@@ -87,17 +93,19 @@ def outside_predictions(name: str, source: Any, log: Log) -> Floats:
 
 def _column_of(name: str, table: pl.DataFrame, log: Log) -> pl.Series:
     """A table's predictions, after checking against any ids in it that its rows are the log's."""
-    table = table.rename(str.lower) if len({c.lower() for c in table.columns}) == table.width else table
-    if "p_correct" not in table.columns and table.width > 1:
+    if table.width == 1 and re.fullmatch(r"\d\.\d+(e[-+]?\d+)?", title := table.columns[0]):
+        return pl.Series([title]).append(table.to_series())  # Bare numbers, the first taken for a header.
+    columns = {key(column.name): column for column in table}
+    if "pcorrect" not in columns and table.width > 1:
         raise InputError(
             f"The predictions of {name} need a column p_correct. They have {listing(table.columns)}."
         )
-    for column in ("learner", "item"):
-        if column in table.columns and log.has(column) and len(table) == len(log):
-            differs = table[column].ne_missing(log.frame[column].cast(pl.String))
+    for role in ("learner", "item"):
+        if role in columns and log.has(role) and len(table) == len(log):
+            differs = columns[role].ne_missing(log.frame[role].cast(pl.String))
             if differs.any():
                 raise InputError(
-                    f"Row {differs.arg_true()[0] + 1:,} of the predictions of {name} has another {column} "
+                    f"Row {differs.arg_true()[0] + 1:,} of the predictions of {name} has another {role} "
                     f"than that row of {log.reading.source}. Put the predictions in the log's order."
                 )
-    return table["p_correct"] if table.width > 1 else table.to_series()
+    return columns.get("pcorrect", table.to_series())
