@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from benchmarks import harness
 from benchmarks.timing import run, timed
 from knowtrace import read_log
 from knowtrace.data.tables import write_table
+from knowtrace.errors import ReadingNote
 
 # Both scripts end with learner and skill as small integers. The second checks nothing.
 OURS = "from knowtrace import read_log\nwork = lambda path: read_log(path, keep=()).tags"
@@ -106,6 +108,7 @@ def main():
         "--thousands", type=int, default=50, help="answers in each smaller layout; 0 skips them"
     )
     given = parser.parse_args()
+    warnings.simplefilter("ignore", ReadingNote)
     harness.show_machine()
     with tempfile.TemporaryDirectory() as scratch:
         if given.millions:

@@ -60,8 +60,14 @@ def distinct(column: pl.Series) -> Labels:
 
 def among(column: pl.Series, *words: str) -> pl.Series:
     """Whether each cell is one of some lower-case words. A blank cell is the word ""."""
-    labels = distinct(column)
-    return labels.spread(folded(labels.names).is_in(words)).fill_null("" in words)
+    cells = column if column.dtype == pl.Categorical or column.dtype.is_integer() else as_text(column)
+    values = cells.unique()
+    found = values.filter(folded(values.cast(pl.String)).fill_null("").is_in(words))
+    return (
+        cells.is_in(found.implode(), nulls_equal=True)
+        if len(found)
+        else pl.repeat(False, len(cells), eager=True)
+    )
 
 
 def ids(column: pl.Series, several: bool = False) -> tuple[pl.Series, Labels | None]:

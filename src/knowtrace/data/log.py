@@ -73,7 +73,7 @@ class Log:
 
     `frame` has `learner` (never null), `skill` (null for none) and `correct` (Int8: 1, 0, -1 for a
     study event, null for a question), then any of `item`, `item_group`, `id`, `time`, `order`, and
-    the input's other columns.
+    the input's other columns. An id column may be text, categories or integers: `labels` evens that out.
     """
 
     frame: pl.DataFrame

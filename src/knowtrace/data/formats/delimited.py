@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -200,7 +201,7 @@ def _checked(block: _Block, header: _Header, file: File, line: int) -> tuple[int
     """
     separator, width = ord(header.separator), len(header.titles)
     lines = _count(block.text, _LF)
-    if not block.quoted and lines > 10_000 and _count(block.text, separator) == lines * (width - 1):
+    if lines > 10_000 and _count(block.text, separator) == lines * (width - 1):
         return lines, None
     codes = np.frombuffer(block.text, np.uint8)
     ends = feeds = np.flatnonzero(codes == _LF)
@@ -261,12 +262,19 @@ def _compact(column: pl.Series, kind: Kind) -> pl.Series:
     ):
         return whole
     if kind == "number":
-        return times if (times := iso_times(column)) is not None else column
+        if (times := iso_times(column)) is not None:
+            return times
+        real = column.cast(pl.Float64, strict=False)
+        # Below 1000 the point may mark thousands, and from 2^53 up a float loses digits.
+        if real.null_count() == column.null_count() and 1000 <= cast(float, real.abs().max()) < 2**53:
+            return real
     return column.cast(pl.Categorical) if kind == "score" else column
 
 
 def _joined(parts: list[pl.Series]) -> pl.Series:
     types = {part.dtype for part in parts if part.null_count() < len(part)} or {parts[0].dtype}
+    if len(types) > 1 and all(dtype.is_numeric() for dtype in types):
+        return pl.concat([part.cast(pl.Float64) for part in parts], rechunk=False)
     if len(types) > 1:
         parts = [part.cast(pl.String) for part in parts]
         types = {pl.Categorical() if pl.Categorical() in types else pl.String()}
