@@ -10,7 +10,7 @@ import sys
 
 
 def main() -> None:
-    # Start-up makes half a million lasting objects, which the collector would scan again and again.
+    # The imports make a great many lasting objects, which the collector would scan again and again.
     gc.set_threshold(1_000_000)
     # Idle BLAS threads spin, on the cores that the kernels and polars need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
