@@ -1,0 +1,70 @@
+"""How every kernel is compiled and cached."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numba.core.registry import cpu_target
+from numpy.typing import NDArray
+
+from knowtrace import progress
+
+Floats: TypeAlias = NDArray[np.float64]
+Codes: TypeAlias = NDArray[np.int32]
+Offsets: TypeAlias = NDArray[np.int64]
+Outcomes: TypeAlias = NDArray[np.int8]
+Flags: TypeAlias = NDArray[np.bool_]
+
+WRONG, RIGHT, STUDY, QUESTION = 0, 1, -1, 2
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Threads come from a pool outside the kernels, which is safe under fork and inside a server. No flag
+# here assumes away NaN or infinity, or lets sums be reordered.
+# Kernels allocate nothing, so they do without reference counts, which would cost more than the arithmetic.
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "nsz"},
+    "no_cfunc_wrapper": True,
+    "_nrt": False,
+}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function that Python calls, keeping the machine code on disk where that is possible."""
+    try:
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # Neither the install nor the user's cache folder can be written.
+        compiled = numba.njit(**_OPTIONS)(function)
+    return cast(_Function, compiled)
+
+
+def inlined(function: _Function) -> _Function:
+    """Compile a function that only kernels call, into each of them."""
+    return cast(_Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def subroutine(function: _Function) -> _Function:
+    """Compile a function that only kernels call, once, because it is too long to gain from inlining."""
+    return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def warm_up() -> None:
+    """Load numba's own machinery, which the first kernel call would otherwise wait for."""
+    with numba.core.compiler_lock.global_compiler_lock:
+        cpu_target.target_context.refresh()
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    def on_start(self, compiling: event.Event) -> None:
+        if compiling.data["dispatcher"].py_func.__module__.startswith(__package__):
+            progress.report("Compiling (first run only)")
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

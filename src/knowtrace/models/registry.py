@@ -1,0 +1,28 @@
+"""Models by name, and from files."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+from knowtrace.data.options import listing, suggestion
+from knowtrace.errors import InputError
+from knowtrace.models import model_file
+from knowtrace.models.base import Model
+from knowtrace.models.names import MODEL_NAMES, MODELS
+
+
+def make_model(name: str, **options: Any) -> Model:
+    """An unfitted model, by its command-line name."""
+    if name not in MODELS:
+        raise InputError(
+            f"There is no model {name!r}.{suggestion(name, MODEL_NAMES)} The models are {listing(MODEL_NAMES)}."
+        )
+    module, class_name, implied = MODELS[name]
+    kind: type[Model] = getattr(import_module(f"knowtrace.models.{module}"), class_name)
+    return kind(**{**implied, **options})
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model that `Model.save` wrote."""
+    contents = model_file.read(path)
+    return make_model(contents.model, **contents.options).restored(contents)

@@ -1,0 +1,113 @@
+"""Parameters that are tables: each probability depends on a row's ids, and on nothing else."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from knowtrace.data.labels import BLANK, positions
+from knowtrace.data.log import Log
+from knowtrace.kernels.chain import MARGIN, Bars, Chain, Ladder
+from knowtrace.kernels.jit import Codes, Flags, Floats
+from knowtrace.models.fitted import Parameters, Plan, Planner
+from knowtrace.models.steps import Shard
+
+Ids = Mapping[str, Codes]
+"""For each column, positions among the ids that the model knows, with `BLANK` for any other."""
+
+_OF_A_SEQUENCE = ("learner", "skill")
+
+
+class Ties(NamedTuple):
+    """The columns that each kind of probability depends on. The start takes a sequence's first row's."""
+
+    starts: tuple[str, ...] = ("skill",)
+    moves: tuple[str, ...] = ("skill",)
+    right: tuple[str, ...] = ("skill",)
+
+
+class TabularParameters(Parameters):
+    """A model fills in the tables; batch and live use both read them through these methods.
+
+    Each method takes equally long arrays of ids for the columns that it is tied to, and returns a row for each.
+    """
+
+    ladder: Ladder
+    ties: Ties = Ties()
+    capped: bool = True
+    """Whether a run of wrong answers puts a ceiling on mastery."""
+
+    @property
+    @abstractmethod
+    def known(self) -> Mapping[str, pl.Series]:
+        """The ids that the model has parameters for, in each column that it is tied to."""
+
+    @abstractmethod
+    def starts(self, ids: Ids) -> Floats:
+        """(rows, level)"""
+
+    @abstractmethod
+    def moves(self, ids: Ids) -> Floats:
+        """(rows, from level, to level)"""
+
+    @abstractmethod
+    def right(self, ids: Ids) -> Floats:
+        """(rows, level): the chance of a right answer."""
+
+    @abstractmethod
+    def bars(self, skills: Codes) -> Floats:
+        """The level at which mastery of each skill starts."""
+
+    def fallback(self, ids: Ids) -> Flags:
+        """Which rows rest on a pooled estimate. Takes every known column."""
+        return np.logical_or.reduce([codes == BLANK for codes in ids.values()])  # type: ignore[no-any-return]
+
+    def bounded_right(self, ids: Ids) -> Floats:
+        """`right`, kept off 0 and 1 so that no answer is impossible."""
+        return np.clip(self.right(ids), MARGIN, 1.0 - MARGIN)
+
+    def planner(self, log: Log) -> Planner:
+        skills = np.append(positions(log.tags.names, self.known["skill"]), np.int32(BLANK))
+        by_row = {name: log.labels(name).recoded(ids) for name, ids in self.known.items() if name != "skill"}
+
+        def plan(shard: Shard, closing: bool) -> Plan:
+            steps = shard.steps(closing)
+            firsts = steps.rows[steps.offsets[:-1]]
+            of_sequence = {
+                "skill": skills[steps.skills],
+                **{name: ids[firsts] for name, ids in by_row.items()},
+            }
+
+            def classes(columns: tuple[str, ...]) -> tuple[Ids, Codes]:
+                """The ids to ask about, and which of them each step takes."""
+                if all(name in _OF_A_SEQUENCE for name in columns):
+                    return of_sequence, steps.sequence_of
+                of_step = {
+                    name: of_sequence[name][steps.sequence_of]
+                    if name in _OF_A_SEQUENCE
+                    else steps.column(by_row[name])
+                    for name in columns
+                }
+                return of_step, np.arange(len(steps.rows), dtype=np.int32)
+
+            right_ids, right_of = classes(self.ties.right)
+            move_ids, moves_of = classes(self.ties.moves)
+            all_ids, all_of = classes(tuple(self.known))
+            chain = Chain(
+                self.ladder,
+                steps.offsets,
+                steps.outcomes,
+                np.ascontiguousarray(self.starts(of_sequence)),
+                np.arange(len(firsts), dtype=np.int32),
+                np.ascontiguousarray(self.bounded_right(right_ids)),
+                right_of,
+                np.ascontiguousarray(self.moves(move_ids)),
+                moves_of,
+                np.empty(0),
+            )
+            bars = np.repeat(self.bars(of_sequence["skill"]), steps.lengths)
+            return Plan(steps, chain, Bars(bars, bars, self.capped), self.fallback(all_ids).take(all_of))
+
+        return plan

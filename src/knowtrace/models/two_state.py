@@ -1,0 +1,111 @@
+"""The two-state likelihood of groups of sequences, as a sum over pieces that threads share."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from knowtrace.kernels import forest
+from knowtrace.kernels.forest import Forest
+from knowtrace.kernels.jit import Codes, Flags, Floats, Offsets, Outcomes
+from knowtrace.models.steps import Shard, sorted_by_code
+from knowtrace.models.workers import Workers, even_cuts
+
+_SMALLEST_PIECE, _LARGEST_PIECE = 20_000, 500_000
+
+
+class Likelihood(Protocol):
+    """All that a solver knows of the data. Both results are sums over learners."""
+
+    @property
+    def tallies(self) -> Floats:
+        """(groups, `forest.TALLIES`)"""
+
+    def sums(self, values: Floats, wanted: Flags) -> Floats:
+        """(groups, `forest.SUMS`, lane) at `values`, (groups, parameter, lane), for the wanted groups."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """Every learner's outcomes on every skill, without questions. The codes are the log's."""
+
+    outcomes: Outcomes
+    offsets: Offsets
+    learners: Codes
+    skills: Codes
+
+    @staticmethod
+    def of(shards: list[Shard], workers: Workers) -> "Sequences":
+        def without_rows(shard: Shard) -> tuple[Outcomes, Offsets, Codes, Codes]:
+            steps = shard.steps().evidence()
+            return steps.outcomes, steps.lengths, steps.learners, steps.skills
+
+        parts = workers.map(without_rows, shards, "Sorting")
+        outcomes, lengths, learners, skills = (np.concatenate(part) for part in zip(*parts, strict=True))
+        return Sequences(outcomes, np.append(0, np.cumsum(lengths)), learners, skills)
+
+
+class Trees:
+    """The `Likelihood` of sequences in memory, each of which belongs to one of `count` groups."""
+
+    def __init__(
+        self, outcomes: Outcomes, offsets: Offsets, groups: Codes, count: int, workers: Workers
+    ) -> None:
+        self._workers = workers
+        self.tallies = np.zeros((count, forest.TALLIES))
+        forest.tally(outcomes, offsets, groups, self.tallies)
+        order, _ = sorted_by_code(groups, count)
+        cursors = np.column_stack((offsets[order], offsets[order + 1]))
+        # A large group is cut across pieces, so that one huge skill still uses every thread.
+        cuts = even_cuts(
+            np.append(0, np.cumsum(cursors[:, 1] - cursors[:, 0])), _SMALLEST_PIECE, _LARGEST_PIECE
+        )
+        self._pieces = workers.map(
+            lambda cut: _grow(outcomes, cursors[slice(*cut)], groups[order[slice(*cut)]]), cuts
+        )
+        self._sums = np.zeros((count, forest.SUMS, forest.LANES))
+
+    def sums(self, values: Floats, wanted: Flags) -> Floats:
+        def evaluate(piece: _Piece) -> None:
+            forest.evaluate(piece.trees, values, wanted, np.empty(forest.WORK_SIZE), piece.slots, piece.sums)
+
+        work = [(piece, int(piece.costs @ wanted[piece.trees.groups])) for piece in self._pieces]
+        busy = [piece for piece, cost in sorted(work, key=lambda pair: -pair[1]) if cost]
+        if sum(cost for _, cost in work) > _SMALLEST_PIECE:
+            self._workers.map(evaluate, busy)
+        else:  # Less than it takes to wake a thread.
+            for piece in busy:
+                evaluate(piece)
+        self._sums[wanted] = 0.0
+        for piece, cost in work:
+            if cost:
+                forest.collect(piece.trees.groups, wanted, piece.sums, self._sums)
+        return self._sums
+
+
+@dataclass(frozen=True, eq=False)
+class _Piece:
+    trees: Forest
+    costs: Offsets
+    slots: Floats
+    sums: Floats
+
+
+def _grow(outcomes: Outcomes, cursors: Offsets, groups: Codes) -> _Piece:
+    tree_offsets = np.flatnonzero(np.diff(groups, prepend=-1, append=-1))
+    count, steps = len(tree_offsets) - 1, int((cursors[:, 1] - cursors[:, 0]).sum())
+    most_edges = min(steps, 2 * len(groups) + steps // forest.LONGEST_EDGE)
+    trees = Forest(
+        groups[tree_offsets[:-1]],
+        np.zeros(count + 1, np.int64),
+        np.zeros(count + 1, np.int64),
+        np.empty(steps, np.int8),
+        np.empty((most_edges, 4), np.int32),
+    )
+    forest.grow(outcomes, cursors, tree_offsets, np.empty((len(groups) + 1, 3), np.int64), trees)
+    trees = trees._replace(
+        outcomes=trees.outcomes[: trees.outcome_offsets[-1]].copy(),
+        edges=trees.edges[: trees.edge_offsets[-1]].copy(),
+    )
+    slots = np.empty((int(trees.edges[:, 3].max()) + 1, forest.STATE_SIZE))
+    return _Piece(trees, np.diff(trees.outcome_offsets), slots, np.empty((count, forest.SUMS, forest.LANES)))

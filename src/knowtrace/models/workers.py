@@ -1,0 +1,57 @@
+"""Sharing work among threads."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from knowtrace import progress
+
+_Piece = TypeVar("_Piece")
+_Result = TypeVar("_Result")
+
+
+class Workers:
+    """A pool that lives for one call, so that none is left over to break a fork."""
+
+    def __init__(self, threads: int | None) -> None:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        self.threads = threads or cores
+        self._pool = ThreadPoolExecutor(self.threads)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def map(
+        self, work: Callable[[_Piece], _Result], pieces: Sequence[_Piece], stage: str | None = None
+    ) -> list[_Result]:
+        """The results in the pieces' order, so that sums of them never depend on the threads."""
+        results: Iterator[_Result] = map(work, pieces)
+        if self.threads > 1 and len(pieces) > 1:
+            futures = [self._pool.submit(copy_context().run, work, piece) for piece in pieces]
+            results = (future.result() for future in futures)
+        done = []
+        for result in results:
+            done.append(result)
+            if stage:
+                progress.report(stage, len(done), len(pieces))
+        return done
+
+
+def even_cuts(offsets: NDArray[np.int64], smallest: int, largest: int) -> list[tuple[int, int]]:
+    """Cut a run of things, whose sizes add up as `offsets`, into ranges of about equal size.
+
+    The cuts depend on the data alone, so results are the same for any number of threads.
+    """
+    total = int(offsets[-1])
+    pieces = 1 if total < 2 * smallest else 2 * -(-total // (2 * largest))
+    inner = np.searchsorted(offsets, np.arange(1, pieces) * (total / pieces))
+    cuts = sorted({0, *inner.tolist(), len(offsets) - 1})
+    return list(zip(cuts, cuts[1:], strict=False))
