@@ -71,7 +71,7 @@ def _plateau(point: Floats) -> float:
 @inlined
 def _allowed(point: Floats, guarded: bool) -> bool:
     ordered = point[GUESS] + point[SLIP] < 1.0 and point[LEARN] + point[FORGET] <= 1.0
-    return ordered and (not guarded or _plateau(point) < PLATEAU_LIMIT)  # type: ignore[return-value]
+    return ordered and (not guarded or _plateau(point) < PLATEAU_LIMIT)
 
 
 @subroutine
@@ -166,11 +166,11 @@ def _fisher_curvature(
 def _baum_welch_curvature(
     problem: Problem, group: int, tallies: Floats, unknown_steps: float, bend: float, scratch: Floats
 ) -> None:
-    """The complete-data information. A Newton step with it is the M-step: expected count over expected total."""
+    """The complete-data information. A Newton step with it is the M-step, a ratio of expected counts."""
     for row in range(PARAMETERS):
         for column in range(row + 1):
             scratch[_CURVATURE + row, column] = bend * scratch[_RISE, row] * scratch[_RISE, column]
-        total = unknown_steps if row == LEARN or row == GUESS else tallies[STEPS] - unknown_steps
+        total = unknown_steps if row in (LEARN, GUESS) else tallies[STEPS] - unknown_steps
         total = (tallies[SEQUENCES] if row == PRIOR else total) + problem.weights[group, row]
         scratch[_CURVATURE + row, row] += total / max(
             scratch[_TRIAL, row] * (1.0 - scratch[_TRIAL, row]), 1e-12

@@ -62,7 +62,7 @@ class Forest(NamedTuple):
 
 @kernel
 def tally(outcomes: Outcomes, offsets: Offsets, groups: Codes, out: Floats) -> None:
-    """Add up what a fit's doubts are judged from. The trend sets each sequence's halves against each other."""
+    """Add up what a fit's doubts are judged from. The trend compares each sequence's halves."""
     for sequence in range(len(groups)):
         first, end = offsets[sequence], offsets[sequence + 1]
         half = (end - first) // 2
@@ -206,7 +206,7 @@ def evaluate(
             work[cell] = 0.0
         for lane in range(LANES):
             for parameter in range(PARAMETERS):
-                margin = MARGIN * (parameter == GUESS or parameter == SLIP)
+                margin = MARGIN * (parameter in (GUESS, SLIP))
                 value = min(max(values[group, parameter, lane], margin), 1.0 - margin)
                 work[(_VALUES + parameter) * LANES + lane] = value
             work[_KNOWN * LANES + lane] = values[group, PRIOR, lane]

@@ -39,7 +39,8 @@ class Model(ABC):
         for name in options:
             if name not in known:
                 raise UnknownOptionError(
-                    f"{cls.__name__} has no option {name!r}.{suggestion(name, known)} Its options are {listing(known)}."
+                    f"{cls.__name__} has no option {name!r}.{suggestion(name, known)} "
+                    f"Its options are {listing(known)}."
                 )
         return super().__new__(cls)
 
@@ -105,7 +106,7 @@ class Model(ABC):
         return self
 
     def params(self) -> Table:
-        """One row per skill. `doubtful` says why a fit should not be taken at face value, if it should not."""
+        """One row per skill. `doubtful` gives any reason not to take its fit at face value."""
         return _as_table(self.parameters.skill_table(), self._gives_pandas)
 
     def items(self) -> Table:
@@ -149,7 +150,7 @@ class Model(ABC):
 
     def contents(self) -> model_file.Contents:
         """What the model file holds."""
-        summary = self._summary and dataclasses.asdict(self._summary)
+        summary = dataclasses.asdict(self._summary) if self._summary else None
         return model_file.Contents(self.name, self._stored_options(), summary, self.parameters.tables())
 
     def restored(self, contents: model_file.Contents) -> Self:

@@ -48,9 +48,9 @@ class BKT(Model):
 
     @classmethod
     def from_params(cls, table: Any) -> "BKT":
-        """A model that needs no fit, from columns `skill`, `prior`, `learn`, `guess`, `slip` and perhaps `forget`.
+        """A model that needs no fit, from columns `skill`, `prior`, `learn`, `guess` and `slip`.
 
-        The skill `*` covers all that have no row. Without it, they get the average of the rows.
+        `forget` is optional. The skill `*` covers all that have no row; without it, they get the average.
         """
         model = cls()
         model._parameters = read_parameters(table)

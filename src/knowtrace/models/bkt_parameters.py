@@ -69,7 +69,7 @@ class BKTParameters(TabularParameters):
 
 
 def pooled(values: Floats, weights: Floats) -> Floats:
-    """The parameters for a skill that was never seen: an average that is as safe as the skills that make it."""
+    """The parameters for an unseen skill: an average that is as safe as the skills that make it."""
     mean: Floats = np.clip(
         np.average(values, axis=0, weights=weights), values.min(axis=0), values.max(axis=0)
     )

@@ -36,9 +36,8 @@ def read_parameters(source: Any) -> BKTParameters:
     def refuse(bad: Flags | pl.Series, problem: str) -> None:
         if bad.any():
             row = int(np.argmax(bad))
-            raise InputError(
-                f"Row {row + 1} of the parameter table (skill {skills[row]!r}): {problem.format(**table.row(row, named=True))}."
-            )
+            problem = problem.format(**table.row(row, named=True))
+            raise InputError(f"Row {row + 1} of the parameter table (skill {skills[row]!r}): {problem}.")
 
     refuse(skills == "", f"it needs a skill, or {EVERY_OTHER_SKILL} for all that have no row")
     refuse(~skills.is_first_distinct(), "that skill has a row already")

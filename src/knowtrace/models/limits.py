@@ -29,7 +29,7 @@ def plateau(values: Floats) -> Floats:
 
 
 def box(bounds: Bounds | None, fixed: Fixed | None) -> tuple[Floats, Floats]:
-    """Each parameter's lowest and highest value. A safe limit yields only to options that leave it no room."""
+    """Each parameter's lowest and highest value. A safe limit yields only if options leave it no room."""
     for option, given in (("bounds", bounds), ("fixed", fixed)):
         if not isinstance(given, Mapping | None):
             raise InputError(f"{option} must be a dict by parameter name, not {given!r}.")
@@ -59,7 +59,7 @@ def problem_for(lower: Floats, upper: Floats, groups: int) -> Problem:
 
 
 def allowed(values: Floats, problem: Problem) -> Floats:
-    """`values`, (groups, any, parameter), moved toward the lower bounds until they are well inside the limits."""
+    """`values`, (groups, any, parameter), moved toward the lower bounds until well inside the limits."""
     lower, upper = problem.lower[:, None], problem.upper[:, None]
     values = np.clip(np.clip(values, 1e-6, 1 - 1e-6), lower, upper)
     roomy = np.where(problem.guarded, (plateau(problem.lower) + 9 * PLATEAU_LIMIT) / 10, np.inf)[:, None]

@@ -15,7 +15,8 @@ def make_model(name: str, **options: Any) -> Model:
     """An unfitted model, by its command-line name."""
     if name not in MODELS:
         raise InputError(
-            f"There is no model {name!r}.{suggestion(name, MODEL_NAMES)} The models are {listing(MODEL_NAMES)}."
+            f"There is no model {name!r}.{suggestion(name, MODEL_NAMES)} "
+            f"The models are {listing(MODEL_NAMES)}."
         )
     module, class_name, implied = MODELS[name]
     kind: type[Model] = getattr(import_module(f"knowtrace.models.{module}"), class_name)

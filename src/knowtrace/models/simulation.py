@@ -130,8 +130,9 @@ def _draw_items(
 
 
 def _draw_answers(model: Model, frame: pl.DataFrame, seed: int) -> tuple[Outcomes, Codes]:
-    """A model's probabilities may depend on earlier answers, so draw again, with the same random numbers, until
-    nothing changes. Each round settles at least one more answer of each learner, and in practice far more.
+    """Where probabilities depend on earlier answers, draw again with the same numbers until nothing changes.
+
+    Each round settles at least one more answer of each learner, and in practice far more.
     """
     outcomes, states = np.ones(frame.height, np.int8), np.empty(frame.height, np.int32)
 

@@ -108,7 +108,7 @@ def _climb(
 def _search_grid(likelihood: Likelihood, problem: Problem, limit: int) -> tuple[Floats, Offsets]:
     """A coarse grid over the whole box, then ever finer ones around the best point. Uses no gradient."""
     count, width = len(problem.lower), problem.upper - problem.lower
-    moving = width.any(axis=0)
+    moving = np.flatnonzero(width.max(axis=0))
     best, highest = np.zeros((count, PARAMETERS)), np.full(count, -np.inf)
     wanted, rounds = np.ones(count, np.bool_), np.ones(count, np.int64)
 
@@ -123,9 +123,11 @@ def _search_grid(likelihood: Likelihood, problem: Problem, limit: int) -> tuple[
         better = objectives[leader] > highest
         best[better], highest[better] = points[leader][better], objectives[leader][better]
 
-    for shares in _in_lanes(list(product(*(_GRID if free else (0.0,) for free in moving)))):
+    for shares in _in_lanes(list(product(*(_GRID if n in moving else (0.0,) for n in range(PARAMETERS))))):
         try_points(allowed(problem.lower[:, None] + width[:, None] * shares, problem))
-    offsets = _in_lanes(list(product(*((-1.0, 0.0, 1.0) if free else (0.0,) for free in moving))))
+    offsets = _in_lanes(
+        list(product(*((-1.0, 0.0, 1.0) if n in moving else (0.0,) for n in range(PARAMETERS))))
+    )
     spacing = np.full(count, 0.5)
     for _ in range(limit - 1):
         progress.report("Fitting", count - int(wanted.sum()), count)

@@ -31,7 +31,7 @@ class Ties(NamedTuple):
 class TabularParameters(Parameters):
     """A model fills in the tables; batch and live use both read them through these methods.
 
-    Each method takes equally long arrays of ids for the columns that it is tied to, and returns a row for each.
+    Each method takes equally long arrays of ids for the columns it is tied to, and returns a row for each.
     """
 
     ladder: Ladder

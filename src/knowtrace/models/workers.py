@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from itertools import pairwise
 from typing import Self, TypeVar
 
 import numpy as np
@@ -54,4 +55,4 @@ def even_cuts(offsets: NDArray[np.int64], smallest: int, largest: int) -> list[t
     pieces = 1 if total < 2 * smallest else 2 * -(-total // (2 * largest))
     inner = np.searchsorted(offsets, np.arange(1, pieces) * (total / pieces))
     cuts = sorted({0, *inner.tolist(), len(offsets) - 1})
-    return list(zip(cuts, cuts[1:], strict=False))
+    return list(pairwise(cuts))
