@@ -1,0 +1,103 @@
+"""L-BFGS for a large log-likelihood under a Gaussian penalty, scaled by the diagonal curvature.
+
+scipy's takes no scaling, cannot keep its memory when the penalty changes, and at a million weights spends
+longer on a step than the likelihood takes.
+"""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from knowtrace.kernels.jit import Floats
+
+_MEMORY = 8
+_MOST_HALVINGS = 12
+
+
+def dot(left: Floats, right: Floats) -> float:
+    """Not through BLAS, whose threads would compete with ours and round differently on each machine."""
+    return float(np.einsum("i,i", left, right))
+
+
+class Climber:
+    """Maximises `log_likelihood(weights) - sum(precisions * weights**2) / 2`, one `step` at a time.
+
+    `evaluate` returns the log-likelihood and its gradient. `curvature` is about its negated Hessian's diagonal.
+    """
+
+    def __init__(
+        self,
+        evaluate: Callable[[Floats], tuple[float, Floats]],
+        weights: Floats,
+        precisions: Floats,
+        curvature: Floats,
+    ) -> None:
+        self._evaluate = evaluate
+        self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
+        self.passes = 0
+        self.precisions = precisions
+        self._scale = 1 / (curvature + precisions)
+        self.move_to(weights)
+
+    @property
+    def objective(self) -> float:
+        return self.log_likelihood - dot(self.precisions * self.weights, self.weights) / 2
+
+    def move_to(self, weights: Floats) -> None:
+        self.weights = weights
+        self.log_likelihood, self.gradient = self._evaluate(weights)
+        self.passes += 1
+
+    def reweigh(self, precisions: Floats, curvature: Floats) -> None:
+        """Change the penalty and the scaling, and keep what has been learned of the likelihood's shape."""
+        pairs, shift = list(self._pairs), precisions - self.precisions
+        self._pairs.clear()
+        for moved, change, _ in pairs:
+            self._remember(moved, change + shift * moved)
+        self.precisions, self._scale = precisions, 1 / (curvature + precisions)
+
+    def step(self) -> float:
+        """Go uphill, and return the gain, which is 0 when no step gains anything."""
+        weights, gradient, log_likelihood, objective = (
+            self.weights,
+            self.gradient,
+            self.log_likelihood,
+            self.objective,
+        )
+        slope = gradient - self.precisions * weights
+        moved = self._direction(slope)
+        for _ in range(_MOST_HALVINGS):
+            promised = dot(moved, slope)
+            self.move_to(weights + moved)
+            if (gain := self.objective - objective) > 1e-4 * promised:
+                self._remember(moved, gradient - self.gradient + self.precisions * moved)
+                return gain
+            # To the top of the parabola through what is known.
+            moved *= (
+                min(max(promised / (2 * (promised - gain)), 0.1), 0.5) if -np.inf < gain < promised else 0.1
+            )
+        self.weights, self.gradient, self.log_likelihood = weights, gradient, log_likelihood
+        if not self._pairs:
+            return 0.0
+        self._pairs.clear()
+        return self.step()
+
+    def _remember(self, moved: Floats, change: Floats) -> None:
+        if (bend := dot(moved, change)) > 0:
+            self._pairs.append((moved, change, bend))
+
+    def _direction(self, slope: Floats) -> Floats:
+        direction, shares, scratch = slope.copy(), [], np.empty_like(slope)
+        for moved, change, bend in reversed(self._pairs):
+            shares.append(dot(moved, direction) / bend)
+            direction -= np.multiply(change, shares[-1], out=scratch)
+        direction *= self._scale
+        if self._pairs:
+            _, change, bend = self._pairs[-1]
+            direction *= bend / dot(np.multiply(change, self._scale, out=scratch), change)
+        else:  # Many weights explain each answer, and a diagonal step moves them all at once.
+            direction *= 0.2
+        for moved, change, bend in self._pairs:
+            direction += np.multiply(moved, shares.pop() - dot(change, direction) / bend, out=scratch)
+        return direction
