@@ -131,7 +131,9 @@ class Log:
             if ranks.abs().max() >= 2**53:  # type: ignore[operator]
                 ranks = order.rank("dense").cast(pl.Float64)  # Neighbours would round to one float.
             return ranks.fill_null(np.inf).to_numpy(writable=True)
-        return None if self.seconds is None else np.nan_to_num(self.seconds, nan=np.inf)
+        if self.seconds is None or not np.isnan(self.seconds).any():
+            return self.seconds
+        return np.nan_to_num(self.seconds, nan=np.inf)
 
     def take(self, rows: NDArray[np.bool_] | NDArray[np.integer]) -> "Log":
         """The rows that a mask or a list of positions picks."""

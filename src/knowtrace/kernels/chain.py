@@ -173,12 +173,23 @@ def blend(mean: float, count: int, chance: float) -> float:
 
 
 @kernel
-def merge_skills(rows: Codes, results: Floats, counts: Codes, merged: Floats) -> None:
-    """Give each row one result from its steps': the blended prediction, and the lowest masteries."""
-    for step in range(len(rows)):
-        row = rows[step]
-        merged[0, row] = blend(merged[0, row], counts[row], results[step, 0])
-        for column in range(1, len(merged)):
-            value = results[step, column]
-            merged[column, row] = min(merged[column, row], value) if counts[row] else value
-        counts[row] += 1
+def predict_rows(chain: Chain, bars: Bars, rows: Codes, scratch: Floats, counts: Codes, out: Floats) -> None:
+    """Filter every sequence from its start, into `out`: (`take_step`'s results, the log's rows).
+
+    A row with several steps gets their blended prediction and lowest masteries. `counts` has a zero for each
+    row, or is empty if none has several. `scratch` is (2, levels + `COUNTS`).
+    """
+    state, levels = scratch[0], len(chain.ladder.levels)
+    for sequence in range(len(chain.offsets) - 1):
+        for level in range(levels):
+            state[level] = chain.starts[chain.start_of[sequence], level]
+        state[ANSWERS] = state[RIGHTS] = state[WRONG_RUN] = 0.0
+        for step in range(chain.offsets[sequence], chain.offsets[sequence + 1]):
+            row = rows[step]
+            p_correct, before, filtered, after = take_step(chain, bars, step, state, scratch[1])
+            if len(counts):
+                if counts[row]:
+                    p_correct, before = blend(out[0, row], counts[row], p_correct), min(out[1, row], before)
+                    filtered, after = min(out[2, row], filtered), min(out[3, row], after)
+                counts[row] += 1
+            out[0, row], out[1, row], out[2, row], out[3, row] = p_correct, before, filtered, after

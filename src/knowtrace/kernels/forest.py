@@ -21,6 +21,7 @@ from knowtrace.kernels.jit import (
     Outcomes,
     inlined,
     kernel,
+    subroutine,
 )
 
 LANES = 8
@@ -140,7 +141,7 @@ def grow(
         forest.edge_offsets[tree + 1], forest.outcome_offsets[tree + 1] = edges, written
 
 
-@inlined
+@subroutine  # Inlined, its sums are moved from their aligned places to the stack, which is slower.
 def _step(work: Floats, outcome: int, count: float) -> None:
     """One step in every lane, carrying the state's derivatives forward with it."""
     base, sign = (1.0 * (outcome != RIGHT)), (1.0 * (outcome == RIGHT)) - (1.0 * (outcome == WRONG))
@@ -154,7 +155,8 @@ def _step(work: Floats, outcome: int, count: float) -> None:
         inverse_both = 1.0 / (chance * otherwise)
         inverse = inverse_both * otherwise
         work[_PATH * LANES + lane] *= chance
-        now_unknown, now_known = unknown * if_unknown * inverse, known * if_known * inverse
+        unknown_lift, known_lift = if_unknown * inverse, if_known * inverse
+        now_unknown, now_known = unknown * unknown_lift, known * known_lift
 
         at = _SLOPES * LANES + lane
         by_prior, by_learn, by_guess = work[at], work[at + LANES], work[at + 2 * LANES]
@@ -177,15 +179,14 @@ def _step(work: Floats, outcome: int, count: float) -> None:
         work[UNKNOWN_STEPS * LANES + lane] += count * (inverse * gap * by_tilt + now_unknown)
 
         persists = (1.0 - learn - forget) * (now_unknown > FLOOR)
-        carried = persists * if_unknown * if_known * inverse * inverse
-        direct = persists * unknown * known * inverse * inverse
+        carried, direct = persists * unknown_lift * known_lift, persists * inverse
         now_unknown = max(now_unknown, FLOOR)
         work[at] = carried * by_prior
         work[at + LANES] = carried * by_learn - now_unknown
-        work[at + 2 * LANES] = carried * by_guess + direct * sign * if_known
-        work[at + 3 * LANES] = carried * by_slip + direct * sign * if_unknown
+        work[at + 2 * LANES] = carried * by_guess + direct * now_known * (sign * unknown)
+        work[at + 3 * LANES] = carried * by_slip + direct * now_unknown * (sign * known)
         work[at + 4 * LANES] = carried * by_forget + now_known
-        work[at + 5 * LANES] = carried * by_tilt + direct * if_unknown * if_known
+        work[at + 5 * LANES] = carried * by_tilt + persists * now_unknown * now_known
         work[_UNKNOWN * LANES + lane] = now_unknown * (1.0 - learn) + now_known * forget
         work[_KNOWN * LANES + lane] = max(now_known * (1.0 - forget) + now_unknown * learn, FLOOR)
 
@@ -196,7 +197,7 @@ def evaluate(
 ) -> None:
     """Fill `sums`, (trees, SUMS, lane), for the wanted groups, at `values`, (groups, parameter, lane).
 
-    `work` is `WORK_SIZE` of scratch, and `slots` has a row of `STATE_SIZE` for each slot.
+    `work` is `WORK_SIZE` of scratch, best aligned, and `slots` has a row of `STATE_SIZE` for each slot.
     """
     for tree in range(len(forest.groups)):
         group = forest.groups[tree]

@@ -23,14 +23,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Threads come from a pool outside the kernels, which is safe under fork and inside a server. No flag
 # here assumes away NaN or infinity, or lets sums be reordered.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}, "no_cfunc_wrapper": True}
 # Kernels allocate nothing, so they do without reference counts, which would cost more than the arithmetic.
-_OPTIONS = {
-    "nogil": True,
-    "error_model": "numpy",
-    "fastmath": {"contract", "nsz"},
-    "no_cfunc_wrapper": True,
-    "_nrt": False,
-}
+# numba documents this option only under `register_jitable`, and as private. It changes nothing but speed.
+if hasattr(cpu_target.options, "_nrt"):
+    _OPTIONS["_nrt"] = False
 
 
 def kernel(function: _Function) -> _Function:

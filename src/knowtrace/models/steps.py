@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from knowtrace.data.labels import BLANK
 from knowtrace.data.log import Log
 from knowtrace.kernels import grouping
-from knowtrace.kernels.jit import QUESTION, Codes, Offsets, Outcomes
+from knowtrace.kernels.jit import QUESTION, Codes, Floats, Offsets, Outcomes
 from knowtrace.models.workers import even_cuts
 
-_SMALLEST_SHARD, _LARGEST_SHARD = 40_000, 250_000
+_SMALLEST_SHARD, _LARGEST_SHARD = 25_000, 250_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,20 +65,31 @@ class Shard:
     first_learner: int
     unsorted_rows: Codes
     offsets: Offsets
+    in_order: bool
+    """Whether each learner's rows stand in the log as they happened."""
 
     @cached_property
     def rows(self) -> Codes:
         """Each learner's rows in the order that they happened."""
         rows, ranks = self.unsorted_rows, self.log.ranks
-        if ranks is None or grouping.is_chronological(rows, self.offsets, ranks):
+        if ranks is None or self.in_order:
             return rows
         learners = np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
-        return rows[np.lexsort((ranks[rows], learners))]
+        by_rank = _stable_order(ranks.take(rows))
+        by_learner, _ = sorted_by_code(learners.take(by_rank), len(self.offsets) - 1)
+        return rows.take(by_rank.take(by_learner))
 
     def steps(self, closing: bool = False) -> Steps:
         """With `closing`, each sequence ends with one more question."""
         skills = len(self.log.tags.names)
-        count = grouping.count_steps(self.rows, self.tags)
+        count = grouping.count_steps(self.rows, self.tags) if has_several_skills(self.log) else len(self.rows)
+        listed = grouping.Listed(
+            np.empty(count, np.int32),
+            np.empty(count, np.int8),
+            np.empty_like(self.offsets),
+            np.empty(count, np.int32),
+        )
+        grouping.list_steps(self.rows, self.offsets, self.tags, self.log.outcomes, listed)
         most = min(count, (skills + 1) * (len(self.offsets) - 1))
         room = count + most * closing
         out = grouping.Grouped(
@@ -89,9 +100,7 @@ class Shard:
             np.empty(most, np.int32),
         )
         cursor = np.zeros(skills + 1, np.int64)
-        found = grouping.group_by_skill(
-            self.rows, self.offsets, self.tags, self.log.outcomes, int(closing), cursor, out
-        )
+        found = grouping.group_by_skill(listed, int(closing), cursor, out)
         end = out.offsets[found]
         learners = out.learners[:found] + np.int32(self.first_learner)
         return Steps(
@@ -101,6 +110,19 @@ class Shard:
             learners,
             out.skills[:found].copy(),
         )
+
+
+def has_several_skills(log: Log) -> bool:
+    """Whether any row has more than one."""
+    return len(log.tags.members) > len(log.tags.offsets) - 1
+
+
+def _stable_order(ranks: Floats) -> Offsets:
+    """As a stable `argsort`, but from numpy's vectorised sorts, which are not stable and far quicker."""
+    order = ranks.argsort()
+    ordered = ranks.take(order)
+    keys = np.append(0, np.cumsum(ordered[1:] != ordered[:-1])) << 32 | order
+    return order if keys[-1] >> 32 == len(ranks) - 1 else np.sort(keys) & 0xFFFFFFFF
 
 
 def sorted_by_code(codes: Codes, count: int) -> tuple[Codes, Offsets]:
@@ -117,10 +139,18 @@ def shards_of(log: Log) -> list[Shard]:
     tags = grouping.Tags(
         log.tags.sets.codes, np.append(0, log.tags.offsets + 1), np.append(np.int32(BLANK), log.tags.members)
     )
-    _ = log.outcomes, log.ranks  # Worked out here, before threads ask for them together.
+    _ = log.outcomes  # Worked out here, before threads ask for it together.
+    disordered = np.zeros(len(learners.names), np.bool_)
+    if log.ranks is not None:
+        grouping.find_disorder(learners.codes, log.ranks, np.full(len(disordered), -np.inf), disordered)
     return [
         Shard(
-            log, tags, first, rows[offsets[first] : offsets[end]], offsets[first : end + 1] - offsets[first]
+            log,
+            tags,
+            first,
+            rows[offsets[first] : offsets[end]],
+            offsets[first : end + 1] - offsets[first],
+            not disordered[first:end].any(),
         )
         for first, end in even_cuts(offsets, _SMALLEST_SHARD, _LARGEST_SHARD)
     ]

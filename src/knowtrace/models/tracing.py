@@ -13,7 +13,7 @@ from knowtrace.data.log import Log
 from knowtrace.kernels import chain, hindsight
 from knowtrace.kernels.jit import Floats
 from knowtrace.models.fitted import Parameters, Plan
-from knowtrace.models.steps import Shard, shards_of
+from knowtrace.models.steps import Shard, has_several_skills, shards_of
 from knowtrace.models.workers import Workers
 
 PREDICTED = ("p_correct", "mastery_before", "mastery_filtered", "mastery_after")
@@ -45,12 +45,13 @@ def run_filter(plan: Plan) -> Filtered:
 def predict(parameters: Parameters, log: Log, workers: Workers) -> Columns:
     """The columns that `Model.predict` adds."""
     planner = parameters.planner(log)
-    merged, counts = np.empty((len(PREDICTED), len(log))), np.zeros(len(log), np.int32)
-    fallback = np.zeros(len(log), np.bool_)
+    merged, fallback = np.empty((len(PREDICTED), len(log))), np.zeros(len(log), np.bool_)
+    counts = np.zeros(len(log) if has_several_skills(log) else 0, np.int32)
 
     def trace(shard: Shard) -> None:
         plan = planner(shard, False)
-        chain.merge_skills(plan.steps.rows, run_filter(plan).results, counts, merged)
+        scratch = np.empty((2, len(plan.chain.ladder.levels) + chain.COUNTS))
+        chain.predict_rows(plan.chain, plan.bars, plan.steps.rows, scratch, counts, merged)
         fallback[plan.steps.rows[plan.fallback]] = True
 
     workers.map(trace, shards_of(log), "Predicting")

@@ -67,7 +67,7 @@ class Trees:
 
     def sums(self, values: Floats, wanted: Flags) -> Floats:
         def evaluate(piece: _Piece) -> None:
-            forest.evaluate(piece.trees, values, wanted, np.empty(forest.WORK_SIZE), piece.slots, piece.sums)
+            forest.evaluate(piece.trees, values, wanted, piece.work, piece.slots, piece.sums)
 
         work = [(piece, int(piece.costs @ wanted[piece.trees.groups])) for piece in self._pieces]
         busy = [piece for piece, cost in sorted(work, key=lambda pair: -pair[1]) if cost]
@@ -87,6 +87,7 @@ class Trees:
 class _Piece:
     trees: Forest
     costs: Offsets
+    work: Floats
     slots: Floats
     sums: Floats
 
@@ -107,5 +108,12 @@ def _grow(outcomes: Outcomes, cursors: Offsets, groups: Codes) -> _Piece:
         outcomes=trees.outcomes[: trees.outcome_offsets[-1]].copy(),
         edges=trees.edges[: trees.edge_offsets[-1]].copy(),
     )
-    slots = np.empty((int(trees.edges[:, 3].max()) + 1, forest.STATE_SIZE))
-    return _Piece(trees, np.diff(trees.outcome_offsets), slots, np.empty((count, forest.SUMS, forest.LANES)))
+    slots = _aligned((int(trees.edges[:, 3].max()) + 1) * forest.STATE_SIZE).reshape(-1, forest.STATE_SIZE)
+    sums = np.empty((count, forest.SUMS, forest.LANES))
+    return _Piece(trees, np.diff(trees.outcome_offsets), _aligned(forest.WORK_SIZE), slots, sums)
+
+
+def _aligned(size: int) -> Floats:
+    """Scratch that starts on a cache line, so that no vector of lanes straddles two."""
+    room = np.empty(size + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:size]
