@@ -99,6 +99,11 @@ class Log:
         """Whether the column is there, with something in it."""
         return column in self.frame.columns and self.frame[column].null_count() < len(self)
 
+    def column_from(self, name: str) -> str:
+        """What the log calls a column of its input, which the reader may have taken for one of ours."""
+        ours = (role for role, origin in self.reading.columns.items() if origin == name)
+        return name if name in self.frame.columns else next(ours, name)
+
     def labels(self, column: str) -> Labels:
         """A column as ids. One that is missing is blank throughout."""
         if column not in self._labels:

@@ -16,6 +16,7 @@ from knowtrace.data.tables import to_pandas
 from knowtrace.errors import InputError, UnknownOptionError
 from knowtrace.models import model_file, tracing
 from knowtrace.models.fitted import Census, Fit, FitSummary, Parameters
+from knowtrace.models.intervals import ERROR, with_intervals
 from knowtrace.models.workers import Workers
 
 MASTERY_THRESHOLD = 0.95
@@ -105,13 +106,21 @@ class Model(ABC):
         self._gives_pandas = read.pandas_index is not None
         return self
 
-    def params(self) -> Table:
-        """One row per skill. `doubtful` gives any reason not to take its fit at face value."""
-        return _as_table(self.parameters.skill_table(), self._gives_pandas)
+    def params(self, *, interval: float | None = None) -> Table:
+        """One row per skill. `doubtful` gives any reason not to take its fit at face value.
 
-    def items(self) -> Table:
-        """One row per item that has parameters of its own."""
-        return _as_table(self.parameters.item_table(), self._gives_pandas)
+        With an `interval` such as 0.95, each estimate `X` is followed by `X_se`, `X_low` and `X_high`.
+        """
+        table = self.parameters.skill_table()
+        errors = [name for name in table.columns if name.endswith(ERROR) and interval is None]
+        return self._shown(table.drop(errors), interval)
+
+    def items(self, *, interval: float | None = None) -> Table:
+        """One row per item that has parameters of its own. `interval` is as in `params`."""
+        return self._shown(self.parameters.item_table(), interval)
+
+    def _shown(self, table: pl.DataFrame, interval: float | None) -> Table:
+        return _as_table(table if interval is None else with_intervals(table, interval), self._gives_pandas)
 
     def predict(self, log: Source, history: "Source | None" = None) -> Table:
         """The log's rows, each with what was to be expected of it from the learner's earlier rows.

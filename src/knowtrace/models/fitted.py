@@ -90,6 +90,8 @@ class Fit:
     """How many terms the likelihood has. An answer counts once for each chain that sees it."""
     converged: bool
     iterations: int
+    free_parameters: int | None = None
+    """How many numbers were fitted, if the model can say."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,21 @@ class FitSummary:
     study_events: int = 0
     doubtful: dict[str, str] = field(default_factory=dict)
     """Why, for each skill whose parameters should not be taken at face value."""
+    free_parameters: int | None = None
+    """How many numbers were fitted, each counted whole however hard it was shrunk."""
+
+    @property
+    def aic(self) -> float | None:
+        """Akaike's information criterion: lower is better."""
+        return self._criterion(2.0)
+
+    @property
+    def bic(self) -> float | None:
+        """The Bayesian information criterion, with the answers as the sample."""
+        return self._criterion(math.log(self.answers))
+
+    def _criterion(self, cost: float) -> float | None:
+        return None if self.free_parameters is None else cost * self.free_parameters - 2 * self.log_likelihood
 
     @staticmethod
     def of(fit: Fit, census: Census) -> "FitSummary":
@@ -130,4 +147,5 @@ class FitSummary:
             iterations=fit.iterations,
             study_events=census.study_events,
             doubtful={skill: why for skill, why in doubts if why},
+            free_parameters=fit.free_parameters,
         )

@@ -1,13 +1,20 @@
 """What BKT's parameters may be: the user's bounds and fixed values, within the safe defaults."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+import polars as pl
 
+from knowtrace.data.cells import trimmed
+from knowtrace.data.frames import cell_text
+from knowtrace.data.labels import BLANK, positions
+from knowtrace.data.options import listing, suggestion
 from knowtrace.errors import InputError
 from knowtrace.kernels.ascent import PLATEAU_LIMIT, Problem
 from knowtrace.kernels.forest import FORGET, GUESS, LEARN, SLIP
-from knowtrace.kernels.jit import Floats
+from knowtrace.kernels.jit import Codes, Floats
 from knowtrace.models.base import check_choice, check_number
 
 PARAMETER_NAMES = ("prior", "learn", "guess", "slip", "forget")
@@ -17,8 +24,8 @@ _SAFE_UPPER = (0.94, 1.0, 1.0, 0.5, 0.0)
 _CENTRES = (0.4, 0.15, 0.25, 0.12, 0.05)
 _WEIGHT = 2.0
 
-Bounds = Mapping[str, Sequence[float]]
-Fixed = Mapping[str, float]
+Setting = Mapping[Any, Any]
+"""A value for each of some parameters. An entry that is itself such a dict is for the skill that it names."""
 
 
 def plateau(values: Floats) -> Floats:
@@ -28,17 +35,66 @@ def plateau(values: Floats) -> Floats:
     return np.where(gap > 0, learn * (1 - guess) / np.maximum(gap, 1e-300), np.inf)
 
 
-def box(bounds: Bounds | None, fixed: Fixed | None) -> tuple[Floats, Floats]:
+def by_skill(option: str, given: Setting | None) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """What an option says of all skills, and of each skill that it names."""
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"{option} must be a dict by parameter name, or by skill, not {given!r}.")
+    entries = (given or {}).items()
+    shared = {name: value for name, value in entries if not isinstance(value, Mapping)}
+    own = {skill_name(skill): dict(values) for skill, values in entries if isinstance(values, Mapping)}
+    for name in itertools.chain(shared, *own.values()):
+        check_choice(f"A parameter in {option}", name, PARAMETER_NAMES)
+    return shared, own
+
+
+def skill_name(value: object) -> str:
+    """A skill in an option, spelt as a log's would be."""
+    return trimmed(pl.Series([cell_text(value)], dtype=pl.String))[0] or ""
+
+
+def places(option: str, names: Iterable[str], skills: pl.Series) -> Codes:
+    """Where the skills that an option names are among a log's."""
+    if not (names := list(names)):
+        return np.empty(0, np.int32)
+    found = positions(pl.Series(names, dtype=pl.String), skills)
+    if (found == BLANK).any():
+        name = names[int(np.argmax(found == BLANK))]
+        raise InputError(
+            f"{option} names the skill {name!r}, which the log does not have."
+            f"{suggestion(name, skills.head(10_000))} Its skills are {listing(skills.to_list())}."
+        )
+    return found
+
+
+def boxes(
+    bounds: Setting | None, fixed: Setting | None, forgets: bool
+) -> tuple[tuple[Floats, Floats], dict[str, tuple[Floats, Floats]]]:
+    """The `box` of all skills, and of each that has options of its own, which come first."""
+    (all_bounds, own_bounds), (all_fixed, own_fixed) = by_skill("bounds", bounds), by_skill("fixed", fixed)
+    shared, own = box(all_bounds, all_fixed, forgets), {}
+    for skill in {**own_bounds, **own_fixed}:
+        its_bounds, its_fixed = own_bounds.get(skill, {}), own_fixed.get(skill, {})
+        try:
+            own[skill] = box(
+                {name: bound for name, bound in all_bounds.items() if name not in its_fixed} | its_bounds,
+                {name: value for name, value in all_fixed.items() if name not in its_bounds} | its_fixed,
+                forgets,
+            )
+        except InputError as error:
+            raise InputError(f"Skill {skill!r}: {error}") from None
+    return shared, own
+
+
+def box(
+    bounds: Mapping[str, Any] | None, fixed: Mapping[str, float] | None, forgets: bool = False
+) -> tuple[Floats, Floats]:
     """Each parameter's lowest and highest value. A safe limit yields only if options leave it no room."""
-    for option, given in (("bounds", bounds), ("fixed", fixed)):
-        if not isinstance(given, Mapping | None):
-            raise InputError(f"{option} must be a dict by parameter name, not {given!r}.")
-        for name in given or ():
-            check_choice(f"A parameter in {option}", name, PARAMETER_NAMES[:FORGET])
+    bounds, fixed = bounds or {}, fixed or {}
     lower, upper = np.zeros(len(PARAMETER_NAMES)), np.array(_SAFE_UPPER)
+    upper[FORGET] = forgets or "forget" in bounds
     for index, name in enumerate(PARAMETER_NAMES):
-        low, high = _range(name, (bounds or {}).get(name, (0.0, 1.0)))
-        if fixed and name in fixed:
+        low, high = _range(name, bounds.get(name, (0.0, 1.0)))
+        if name in fixed:
             check_number(f"Fixed {name}", fixed[name], low, high)
             low = high = fixed[name]
         lower[index], upper[index] = low, high if low >= upper[index] and low > 0 else min(high, upper[index])
@@ -46,7 +102,20 @@ def box(bounds: Bounds | None, fixed: Fixed | None) -> tuple[Floats, Floats]:
         raise InputError(
             "guess + slip must be able to stay below 1, or right answers would count against mastery."
         )
+    if lower[LEARN] + lower[FORGET] > 1:
+        raise InputError(
+            "learn + forget must be able to stay at most 1, or right answers would count against mastery."
+        )
     return lower, upper
+
+
+def problem_of(bounds: Setting | None, fixed: Setting | None, forgets: bool, skills: pl.Series) -> Problem:
+    """What these options allow each skill."""
+    shared, own = boxes(bounds, fixed, forgets)
+    lower, upper = (np.tile(limit, (len(skills), 1)) for limit in shared)
+    for place, its_own in zip(places("bounds or fixed", own, skills), own.values(), strict=True):
+        lower[place], upper[place] = its_own
+    return problem_for(lower, upper, len(skills))
 
 
 def problem_for(lower: Floats, upper: Floats, groups: int) -> Problem:

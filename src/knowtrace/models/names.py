@@ -3,6 +3,7 @@
 # name: (module, class, the options that the name stands for)
 MODELS: dict[str, tuple[str, str, dict[str, object]]] = {
     "bkt": ("bkt", "BKT", {}),
+    "bkt-individual": ("bkt", "BKT", {"per_learner": True}),
 }
 MODEL_NAMES = tuple(MODELS)
 DEFAULT_MODEL = "bkt"

@@ -1,6 +1,6 @@
 """BKT's solvers. All maximise the same penalised likelihood, and face the same test of convergence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from knowtrace import progress
 from knowtrace.kernels import ascent
 from knowtrace.kernels.ascent import Ascent, Problem
-from knowtrace.kernels.forest import LANES, LOG_LIKELIHOOD, PARAMETERS
+from knowtrace.kernels.forest import FISHER, LANES, LOG_LIKELIHOOD, PARAMETERS, SUMS
 from knowtrace.kernels.jit import Flags, Floats, Offsets
 from knowtrace.models.limits import allowed
 from knowtrace.models.two_state import Likelihood
@@ -19,7 +19,7 @@ _METHODS = {"scoring": ascent.SCORING, "em": ascent.EM, "cg": ascent.CONJUGATE}
 _MOST_ITERATIONS = {"scoring": 200, "em": 5000, "cg": 2000, "grid": 200}
 
 # Spread over the ways that a skill can be: slow or fast to learn, known or new, noisy or clean.
-_STARTS = np.array(
+STARTS = np.array(
     [
         (0.40, 0.15, 0.25, 0.12, 0.05),
         (0.15, 0.03, 0.55, 0.10, 0.01),
@@ -45,6 +45,21 @@ class Solution:
     log_likelihoods: Floats
     converged: Flags
     iterations: Offsets
+    information: Floats
+    """The lower triangle of the Fisher information at `values`, for the groups that converged."""
+
+    def standard_errors(self, problem: Problem) -> Floats:
+        """From the curvature of the penalised likelihood. NaN for what was held still or did not converge."""
+        free = (problem.lower < problem.upper) & self.converged[:, None]
+        rows, columns = np.tril_indices(PARAMETERS)
+        curvature = np.empty((len(free), PARAMETERS, PARAMETERS))
+        curvature[:, rows, columns] = curvature[:, columns, rows] = self.information
+        curvature *= free[:, :, None] & free[:, None, :]
+        chance, diagonal = np.clip(self.values, 1e-9, 1 - 1e-9), np.arange(PARAMETERS)
+        sharpness = problem.centres / chance**2 + (1 - problem.centres) / (1 - chance) ** 2
+        curvature[:, diagonal, diagonal] *= 1 + 1e-9  # Stays invertible with no prior and too few answers.
+        curvature[:, diagonal, diagonal] += problem.weights * sharpness + 1e-9
+        return np.sqrt(np.where(free, np.linalg.inv(curvature)[:, diagonal, diagonal], np.nan))
 
 
 def solve(
@@ -58,11 +73,11 @@ def solve(
     """Fit every group. `starts` is (groups, up to `LANES`, parameter), and by default a fixed spread."""
     limit = max_iterations or _MOST_ITERATIONS[solver]
     if solver != "grid":
-        starts = allowed(_STARTS[None] if starts is None else starts, problem)
+        starts = allowed(STARTS[None] if starts is None else starts, problem)
         return _climb(likelihood, problem, starts, _METHODS[solver], limit, workers)
     best, rounds = _search_grid(likelihood, problem, limit)
     judged = _climb(likelihood, problem, best[:, None], ascent.SCORING, 1, workers)
-    return Solution(judged.values, judged.log_likelihoods, judged.converged, rounds)
+    return replace(judged, iterations=rounds)
 
 
 def _climb(
@@ -80,6 +95,7 @@ def _climb(
     )
     state.statuses[:, lanes:] = ascent.STOPPED
     wanted, iterations = np.ones(count, np.bool_), np.zeros(count, np.int64)
+    information = np.zeros((count, LANES, SUMS - FISHER))
 
     def advance(groups: np.ndarray) -> None:
         scratch = np.zeros((ascent.SCRATCH_ROWS, PARAMETERS))
@@ -87,7 +103,7 @@ def _climb(
         if iteration >= _GRACE:
             ascent.drop_losers(state, groups)
 
-    for iteration in range(limit):  # noqa: B007
+    for iteration in range(limit):
         if not len(groups := np.flatnonzero(wanted).astype(np.int32)):
             break
         progress.report("Fitting", count - len(groups), count)
@@ -96,13 +112,16 @@ def _climb(
         workers.map(advance, np.array_split(groups, threads) if threads > 1 else [groups])
         iterations += wanted
         wanted = (state.statuses == ascent.CLIMBING).any(axis=1)
+        if len(finished := groups if iteration == limit - 1 else groups[~wanted[groups]]):
+            information[finished] = sums[finished, FISHER:].transpose(0, 2, 1)
     # Starts that reach one optimum differ by less than the tolerance, so prefer one that has converged.
     best = (
         np.arange(count),
         (state.objectives + ascent.TOLERANCE * (state.statuses == ascent.CONVERGED)).argmax(axis=1),
     )
     converged = state.statuses[best] == ascent.CONVERGED
-    return Solution(state.memory[best][:, ascent.POINT], state.log_likelihoods[best], converged, iterations)
+    values = state.memory[best][:, ascent.POINT]
+    return Solution(values, state.log_likelihoods[best], converged, iterations, information[best])
 
 
 def _search_grid(likelihood: Likelihood, problem: Problem, limit: int) -> tuple[Floats, Offsets]:

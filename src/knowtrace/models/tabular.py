@@ -10,14 +10,40 @@ import polars as pl
 from knowtrace.data.labels import BLANK, positions
 from knowtrace.data.log import Log
 from knowtrace.kernels.chain import MARGIN, Bars, Chain, Ladder
-from knowtrace.kernels.jit import Codes, Flags, Floats
+from knowtrace.kernels.jit import QUESTION, Codes, Flags, Floats
 from knowtrace.models.fitted import Parameters, Plan, Planner
-from knowtrace.models.steps import Shard
+from knowtrace.models.steps import Shard, Steps
 
 Ids = Mapping[str, Codes]
 """For each column, positions among the ids that the model knows, with `BLANK` for any other."""
 
+OUTCOME = "(outcome)"
+"""Among `Ids`: the step's own outcome, on which only the move after it may depend."""
+NOTHING = -2
+"""The previous id of a step that no answer or study event on its skill comes before."""
+
 _OF_A_SEQUENCE = ("learner", "skill")
+
+
+def previous(column: str) -> str:
+    """Among `Ids`: a column's id at the learner's last answer or study event on the skill."""
+    return f"(previous) {column}"
+
+
+def recalling(ids: Ids, outcomes: Codes, earlier: Ids) -> Ids:
+    """`ids`, with those that come from the sequence so far. `earlier` has the previous ids by column."""
+    return {**ids, OUTCOME: outcomes, **{previous(column): codes for column, codes in earlier.items()}}
+
+
+def recalling_steps(ids: Ids, steps: Steps, recalled: tuple[str, ...]) -> Ids:
+    """`recalling`, for the ids of every step of some sequences."""
+    if not recalled:
+        return ids
+    events = np.where(steps.outcomes == QUESTION, -1, np.arange(len(steps.rows)))
+    last = np.append(-1, np.maximum.accumulate(events)[:-1])
+    opening = last < steps.offsets[steps.sequence_of]
+    earlier = {column: np.where(opening, np.int32(NOTHING), ids[column][last]) for column in recalled}
+    return recalling(ids, steps.outcomes.astype(np.int32), earlier)
 
 
 class Ties(NamedTuple):
@@ -38,6 +64,8 @@ class TabularParameters(Parameters):
     ties: Ties = Ties()
     capped: bool = True
     """Whether a run of wrong answers puts a ceiling on mastery."""
+    recalled: tuple[str, ...] = ()
+    """Known columns whose `previous` id matters. With any, `moves` and `fallback` take `recalling`'s ids."""
 
     @property
     @abstractmethod
@@ -80,9 +108,9 @@ class TabularParameters(Parameters):
                 **{name: ids[firsts] for name, ids in by_row.items()},
             }
 
-            def classes(columns: tuple[str, ...]) -> tuple[Ids, Codes]:
+            def classes(columns: tuple[str, ...], recalled: tuple[str, ...] = ()) -> tuple[Ids, Codes]:
                 """The ids to ask about, and which of them each step takes."""
-                if all(name in _OF_A_SEQUENCE for name in columns):
+                if not recalled and all(name in _OF_A_SEQUENCE for name in columns):
                     return of_sequence, steps.sequence_of
                 of_step = {
                     name: of_sequence[name][steps.sequence_of]
@@ -90,11 +118,11 @@ class TabularParameters(Parameters):
                     else steps.column(by_row[name])
                     for name in columns
                 }
-                return of_step, np.arange(len(steps.rows), dtype=np.int32)
+                return recalling_steps(of_step, steps, recalled), np.arange(len(steps.rows), dtype=np.int32)
 
             right_ids, right_of = classes(self.ties.right)
-            move_ids, moves_of = classes(self.ties.moves)
-            all_ids, all_of = classes(tuple(self.known))
+            move_ids, moves_of = classes(self.ties.moves, self.recalled)
+            all_ids, all_of = classes(tuple(self.known), self.recalled)
             chain = Chain(
                 self.ladder,
                 steps.offsets,

@@ -1,0 +1,79 @@
+"""Individual BKT: parameters for each (skill, learner), pulled toward the skill's."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from knowtrace import progress
+from knowtrace.data.log import Log
+from knowtrace.kernels.ascent import Problem
+from knowtrace.kernels.forest import ANSWERS
+from knowtrace.kernels.jit import Floats
+from knowtrace.models.bkt_classes import Tie
+from knowtrace.models.bkt_parameters import BKTParameters, error_columns
+from knowtrace.models.fitted import Fit
+from knowtrace.models.limits import PARAMETER_NAMES
+from knowtrace.models.solvers import Solution
+from knowtrace.models.two_state import Likelihood, Sequences, Trees
+from knowtrace.models.workers import Workers
+
+FEWEST_ANSWERS = 3
+"""A learner with fewer on a skill keeps the skill's parameters."""
+
+_BLOCK = 8192  # The solver holds some 6 kB for each sequence of a block.
+
+
+def individualise(
+    fit: Fit,
+    log: Log,
+    sequences: Sequences,
+    problem: Problem,
+    solve: Callable[[Likelihood, Problem, Floats], Solution],
+    workers: Workers,
+    *,
+    shrinkage: float,
+    standard_errors: bool,
+) -> Fit:
+    """Extend the skills' `fit`. The skills of `sequences` are positions in it, and rows of `problem`."""
+    parameters = fit.parameters
+    assert isinstance(parameters, BKTParameters)
+    parts, log_likelihood, converged, free = [], 0.0, fit.converged, 0
+    for first in range(0, len(sequences.skills), _BLOCK):
+        progress.report("Fitting learners", first, len(sequences.skills))
+        block = slice(first, first + _BLOCK)
+        skills, offsets = sequences.skills[block], sequences.offsets[first : first + _BLOCK + 1]
+        trees = Trees(
+            sequences.outcomes, offsets, np.arange(len(skills), dtype=np.int32), len(skills), workers
+        )
+        answers, centres = trees.tallies[:, ANSWERS].astype(np.int64), parameters.values[skills]
+        own = answers >= FEWEST_ANSWERS
+        pairs = Problem(
+            np.where(own[:, None], problem.lower[skills], centres),
+            np.where(own[:, None], problem.upper[skills], centres),
+            centres,
+            np.full(centres.shape, float(shrinkage)),
+            problem.guarded[skills] & own,
+        )
+        with progress.watched_by(lambda *_: None):
+            solution = solve(trees, pairs, centres[:, None])
+        columns = [
+            parameters.skills.gather(skills).alias("skill"),
+            log.labels("learner").names.gather(sequences.learners[block]).alias("class"),
+            *map(pl.Series, PARAMETER_NAMES, solution.values.T),
+            *(error_columns(solution.standard_errors(pairs)) if standard_errors else []),
+            pl.Series("answers", answers),
+        ]
+        parts.append(pl.DataFrame(columns).filter(own))
+        log_likelihood += float(solution.log_likelihoods.sum())
+        converged &= bool(solution.converged[own].all())
+        free += int((pairs.lower < pairs.upper).sum())
+    table = pl.concat(parts).sort("skill", "class")
+    return replace(
+        fit,
+        parameters=replace(parameters, classes={Tie("per_learner", "learner"): table}),
+        log_likelihood=log_likelihood,
+        converged=converged,
+        free_parameters=(fit.free_parameters or 0) + free,
+    )
