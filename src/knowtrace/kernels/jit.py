@@ -30,13 +30,18 @@ if hasattr(cpu_target.options, "_nrt"):
     _OPTIONS["_nrt"] = False
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, **options: bool) -> _Function:
     """Compile a function that Python calls, keeping the machine code on disk where that is possible."""
     try:
-        compiled = numba.njit(cache=True, **_OPTIONS)(function)
+        compiled = numba.njit(cache=True, **_OPTIONS | options)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder can be written.
-        compiled = numba.njit(**_OPTIONS)(function)
+        compiled = numba.njit(**_OPTIONS | options)(function)
     return cast(_Function, compiled)
+
+
+def brief_kernel(function: _Function) -> _Function:
+    """A kernel so short that it keeps the interpreter lock, which would take longer to win back."""
+    return kernel(function, nogil=False)
 
 
 def inlined(function: _Function) -> _Function:
