@@ -1,7 +1,7 @@
 """`knowtrace predict`, `mastery` and `decode`: a fitted model run over a log."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +9,9 @@ from knowtrace.cli.console import counted, emit, note
 from knowtrace.cli.inputs import load_model, read
 from knowtrace.cli.options import LogFiles, ModelFile, TableOutput, Threads
 from knowtrace.data.options import ReadOptions
+
+if TYPE_CHECKING:
+    from knowtrace.data.log import Log
 
 History = Annotated[
     list[Path] | None,
@@ -32,8 +35,7 @@ def predict(
     Example: knowtrace predict model.json today.csv --history term.csv
     """
     fitted = load_model(model, threads)
-    earlier = read(history, reader, fitted.columns) if history else None
-    predicted = fitted.predict(read(log, reader, fitted.columns, carry=True), history=earlier)
+    predicted = fitted.predict(*_with_history(log, history, reader, fitted.columns))
     if fallbacks := int(predicted["fallback"].sum()):
         note(f"{counted(fallbacks, 'row')} fell back on a pooled estimate; the fallback column says which.")
     emit(predicted, output)
@@ -75,5 +77,16 @@ def decode(
     Example: knowtrace decode model.json answers.csv
     """
     fitted = load_model(model, threads)
-    earlier = read(history, reader, fitted.columns) if history else None
-    emit(fitted.decode(read(log, reader, fitted.columns, carry=True), history=earlier), output)
+    emit(fitted.decode(*_with_history(log, history, reader, fitted.columns)), output)
+
+
+def _with_history(
+    log: list[Path], history: list[Path] | None, reader: ReadOptions, columns: tuple[str, ...]
+) -> tuple["Log", "Log | None"]:
+    from knowtrace.models.base import UNUSED_HISTORY
+
+    earlier = read(history, reader, columns) if history else None
+    answers = read(log, reader, columns, carry=True)
+    if earlier is not None and not answers.can_follow(earlier):
+        note(UNUSED_HISTORY)
+    return answers, earlier

@@ -148,6 +148,11 @@ class Log:
             return Log(frame, self.reading, self.pandas_index[rows], given)
         return Log(frame, self.reading, None, None if self.given is None else _picked(self.given, rows))
 
+    def can_follow(self, history: "Log") -> bool:
+        """Whether an id is one learner in both. One file's first learner is not another's."""
+        numbered = self.reading.numbered_learners or history.reading.numbered_learners
+        return not numbered or self.reading is history.reading
+
     def after(self, history: "Log") -> "Log":
         """`history`'s rows and then these, with all of a learner's history coming first."""
         parts = [history, self]

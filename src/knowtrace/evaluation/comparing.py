@@ -141,8 +141,7 @@ def _split(log: Log, folds: int | str | None, by: str | None, seed: int) -> tupl
 
 def _with_test(train: Log, test: Log) -> tuple[Log, splits.Split, str]:
     """Both logs as one, in which a learner who is in both carries their state over."""
-    if train.reading.numbered_learners or test.reading.numbered_learners:
-        # The first learner of one file is not the first of the other.
+    if not test.can_follow(train):
         test = Log(
             test.frame.with_columns(learner="test: " + test.frame["learner"].cast(pl.String)), test.reading
         )

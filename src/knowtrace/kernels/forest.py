@@ -41,6 +41,8 @@ TALLIES = 7
 
 # An edge's answers are multiplied together before one logarithm is taken, so it cannot be long.
 LONGEST_EDGE = 24
+# The slope in a rate that is held at 0 grows without limit over a long run, and its square must stay finite.
+_STEEPEST = 1e100
 
 # Everything in the inner loop is in one array, at fixed places, so that LLVM can see that nothing overlaps.
 _VALUES = SUMS
@@ -181,11 +183,11 @@ def _step(work: Floats, outcome: int, count: float) -> None:
         persists = (1.0 - learn - forget) * (now_unknown > FLOOR)
         carried, direct = persists * unknown_lift * known_lift, persists * inverse
         now_unknown = max(now_unknown, FLOOR)
-        work[at] = carried * by_prior
-        work[at + LANES] = carried * by_learn - now_unknown
+        work[at] = max(carried * by_prior, -_STEEPEST)
+        work[at + LANES] = max(carried * by_learn - now_unknown, -_STEEPEST)
         work[at + 2 * LANES] = carried * by_guess + direct * now_known * (sign * unknown)
         work[at + 3 * LANES] = carried * by_slip + direct * now_unknown * (sign * known)
-        work[at + 4 * LANES] = carried * by_forget + now_known
+        work[at + 4 * LANES] = min(carried * by_forget + now_known, _STEEPEST)
         work[at + 5 * LANES] = carried * by_tilt + persists * now_unknown * now_known
         work[_UNKNOWN * LANES + lane] = now_unknown * (1.0 - learn) + now_known * forget
         work[_KNOWN * LANES + lane] = max(now_known * (1.0 - forget) + now_unknown * learn, FLOOR)

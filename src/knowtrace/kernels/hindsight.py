@@ -113,59 +113,85 @@ def smoothed_mastery(chain: Chain, bars: Bars, smoothed: Floats, out: Floats) ->
 
 
 @inlined
-def _chance_of_reaching(chain: Chain, source_step: int, step: int, source: int, level: int) -> float:
-    """From `source` at one step to `level` at the next, through a move and a lapse."""
-    moves = chain.moves[chain.moves_of[source_step]]
-    top = len(chain.ladder.levels) - 1
-    asked = chain.outcomes[source_step] == QUESTION
-    stays = (1.0 * (source == level)) if asked else moves[source, level]
-    if len(chain.lapses) == 0 or chain.outcomes[step] == QUESTION:
-        return stays
-    above = 0.0 if level == top else (1.0 * (source == level + 1)) if asked else moves[source, level + 1]
-    return stays * (1.0 - chain.lapses[step] * (level > 0)) + above * chain.lapses[step]  # type: ignore[no-any-return]
+def _chance_before_lapse(chain: Chain, sequence: int, source_step: int, source: int, level: int) -> float:
+    if source_step < chain.offsets[sequence]:
+        return chain.starts[chain.start_of[sequence], level]  # type: ignore[no-any-return]
+    if chain.outcomes[source_step] == QUESTION:
+        return 1.0 * (source == level)
+    return chain.moves[chain.moves_of[source_step], source, level]  # type: ignore[no-any-return]
+
+
+@inlined
+def _chance_of_reaching(
+    chain: Chain, sequence: int, source_step: int, step: int, source: int, level: int
+) -> float:
+    """From `source` at one step, or from the start if that is before the first, to `level` at a later one."""
+    chance = _chance_before_lapse(chain, sequence, source_step, source, level)
+    if len(chain.lapses) and chain.outcomes[step] != QUESTION:
+        chance *= 1.0 - chain.lapses[step] * (level > 0)
+        if level + 1 < len(chain.ladder.levels):
+            chance += chain.lapses[step] * _chance_before_lapse(
+                chain, sequence, source_step, source, level + 1
+            )
+    return chance
+
+
+@inlined
+def _highest(chances: Floats) -> int:
+    highest = 0
+    for level in range(len(chances)):
+        if chances[level] > chances[highest]:
+            highest = level
+    return highest
 
 
 @kernel
 def viterbi(chain: Chain, sources: Codes, scratch: Floats, path: Codes) -> None:
-    """The likeliest level at each step. `sources` is scratch, (steps, level); `scratch` is (2, level)."""
+    """The likeliest level at each step. `sources` is scratch, (steps, level); `scratch` is (2, level).
+
+    Questions have no say in the path. One gets the level of the next step, or else the likeliest to follow.
+    """
     ladder, levels = chain.ladder, len(chain.ladder.levels)
     reached, best = scratch[0], scratch[1]
     for sequence in range(len(chain.offsets) - 1):
-        first, last = chain.offsets[sequence], chain.offsets[sequence + 1] - 1
-        for step in range(first, last + 1):
-            for level in range(levels):
-                reached[level] = chain.starts[chain.start_of[sequence], level] if step == first else -1.0
-                if step > first:
-                    for source in range(
-                        max(level - len(ladder.reach), 0), min(level + len(ladder.reach) + 1, levels)
-                    ):
-                        chance = best[source] * _chance_of_reaching(chain, step - 1, step, source, level)
-                        if chance > reached[level]:
-                            reached[level], sources[step, level] = chance, source
-            condition(ladder, reached, chain.right[chain.right_of[step]], chain.outcomes[step], best)
-        path[last] = 0
+        first, end = chain.offsets[sequence], chain.offsets[sequence + 1]
+        latest = first - 1
         for level in range(levels):
-            if best[level] > best[path[last]]:
-                path[last] = level
-        for step in range(last, first, -1):
-            path[step - 1] = sources[step, path[step]]
+            best[level] = 1.0
+        for step in range(first, end):
+            if chain.outcomes[step] == QUESTION:
+                continue
+            for level in range(levels):
+                reached[level] = -1.0
+                lowest, highest = level - len(ladder.reach) + 1, level + len(ladder.reach)  # With a lapse.
+                for source in range(max(lowest, 0), min(highest + 1, levels)):
+                    chance = best[source] * _chance_of_reaching(chain, sequence, latest, step, source, level)
+                    if chance > reached[level]:
+                        reached[level], sources[step, level] = chance, source
+            condition(ladder, reached, chain.right[chain.right_of[step]], chain.outcomes[step], best)
+            latest = step
+        standing = _highest(best)
+        for level in range(levels):
+            reached[level] = _chance_before_lapse(chain, sequence, latest, standing, level)
+        following = _highest(reached)
+        for step in range(end - 1, first - 1, -1):
+            if chain.outcomes[step] != QUESTION:
+                following, standing = standing, sources[step, standing]
+            path[step] = following
 
 
 @kernel
 def sample(chain: Chain, uniforms: Floats, path: Codes, outcomes: Outcomes) -> None:
     """Draw a level for each step, and an outcome where it has an answer. `uniforms` is (steps, 2)."""
     for sequence in range(len(chain.offsets) - 1):
-        first = chain.offsets[sequence]
-        for step in range(first, chain.offsets[sequence + 1]):
+        source = 0
+        for step in range(chain.offsets[sequence], chain.offsets[sequence + 1]):
             left = uniforms[step, 0]
             for level in range(len(chain.ladder.levels)):
-                if step == first:
-                    chance = chain.starts[chain.start_of[sequence], level]
-                else:
-                    chance = _chance_of_reaching(chain, step - 1, step, path[step - 1], level)
+                chance = _chance_of_reaching(chain, sequence, step - 1, step, source, level)
                 if chance > 0.0 and left >= 0.0:
                     path[step] = level
                 left -= chance
-            outcomes[step] = chain.outcomes[step]
+            source, outcomes[step] = path[step], chain.outcomes[step]
             if outcomes[step] != STUDY and outcomes[step] != QUESTION:
                 outcomes[step] = uniforms[step, 1] < chain.right[chain.right_of[step], path[step]]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -13,7 +14,7 @@ from knowtrace.data.log import Log, Table
 from knowtrace.data.options import listing, suggestion
 from knowtrace.data.read import Source, read_log
 from knowtrace.data.tables import to_pandas
-from knowtrace.errors import InputError, UnknownOptionError
+from knowtrace.errors import InputError, ReadingNote, UnknownOptionError
 from knowtrace.models import model_file, tracing
 from knowtrace.models.fitted import Census, Fit, FitSummary, Parameters
 from knowtrace.models.intervals import ERROR, with_intervals
@@ -22,6 +23,10 @@ from knowtrace.models.workers import Workers
 MASTERY_THRESHOLD = 0.95
 MIN_ANSWERS = 3
 MOST_THREADS = 1024
+UNUSED_HISTORY = (
+    "The history is not used: a file with no learner ids cannot say who in it is who in another. "
+    "Give both a learner column."
+)
 
 
 @dataclass(kw_only=True, eq=False)
@@ -170,11 +175,12 @@ class Model(ABC):
 
     def _beside_rows(self, trace: tracing.RowTracer, log: Source, history: "Source | None") -> Table:
         parameters, read = self.parameters, read_log(log, keep=self.columns, carry=True)
-        whole = (
-            read
-            if history is None or _is_empty(history)
-            else read.after(read_log(history, keep=self.columns))
-        )
+        whole = read
+        if history is not None and not _is_empty(history):
+            if read.can_follow(earlier := read_log(history, keep=self.columns)):
+                whole = read.after(earlier)
+            else:
+                warnings.warn(UNUSED_HISTORY, ReadingNote, stacklevel=3)
         with Workers(self.threads) as workers:
             columns = trace(parameters, whole, workers)
         return read.with_results({name: values[len(whole) - len(read) :] for name, values in columns.items()})

@@ -3,12 +3,16 @@
 import hashlib
 import json
 import os
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from knowtrace.data.frames import cell_text
 from knowtrace.errors import InputError
 from knowtrace.files import replacing
 
@@ -37,13 +41,14 @@ class Contents:
 def to_text(contents: Contents) -> str:
     """The file's text."""
     tables = {name: _in_stored_types(table) for name, table in contents.tables.items()}
+    options, summary = _plain(contents.options), _plain(contents.summary)
     type_names = {dtype: name for name, dtype in _TYPES.items()}
     document = {
         "format": FORMAT,
         "version": VERSION,
         "model": contents.model,
-        "options": contents.options,
-        "summary": contents.summary,
+        "options": options,
+        "summary": summary,
         "tables": {
             name: {
                 column.name: {"type": type_names[column.dtype], "values": column.to_list()}
@@ -51,7 +56,7 @@ def to_text(contents: Contents) -> str:
             }
             for name, table in tables.items()
         },
-        "checksum": _checksum(Contents(contents.model, contents.options, contents.summary, tables)),
+        "checksum": _checksum(Contents(contents.model, options, summary, tables)),
     }
     return json.dumps(document, ensure_ascii=False, allow_nan=False, separators=(",", ":")) + "\n"
 
@@ -110,6 +115,17 @@ def read(path: str | os.PathLike[str]) -> Contents:
         return from_text(file.read_bytes(), path)
     except OSError as error:
         raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from error
+
+
+def _plain(value: Any) -> Any:
+    """Options as JSON holds them, whichever of numpy's and Python's types they came in."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {cell_text(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, Collection) and not isinstance(value, str):
+        return [_plain(entry) for entry in value]
+    return float(value) if isinstance(value, Real) and not isinstance(value, int) else value
 
 
 def _in_stored_types(table: pl.DataFrame) -> pl.DataFrame:

@@ -4,6 +4,8 @@ import os
 from importlib import import_module
 from typing import Any
 
+from polars.exceptions import PolarsError
+
 from knowtrace.data.options import listing, suggestion
 from knowtrace.errors import InputError
 from knowtrace.models import model_file
@@ -26,4 +28,12 @@ def make_model(name: str, **options: Any) -> Model:
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model that `Model.save` wrote."""
     contents = model_file.read(path)
-    return make_model(contents.model, **contents.options).restored(contents)
+    try:
+        return make_model(contents.model, **contents.options).restored(contents)
+    except (InputError, LookupError, TypeError, PolarsError) as error:
+        # The checksum was right, so the file is as it was written.
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"{path} holds a model that this release cannot build ({cause}). "
+            "It may be from a newer version of knowtrace: upgrade to open it."
+        ) from error
