@@ -16,19 +16,37 @@ if TYPE_CHECKING:
     from knowtrace.models.bkt import BKT as BKT
     from knowtrace.models.registry import load as load
     from knowtrace.models.simulation import simulate as simulate
+    from knowtrace.report.notebook import Figure as Figure
+    from knowtrace.report.notebook import plot_abilities as plot_abilities
+    from knowtrace.report.notebook import plot_calibration as plot_calibration
+    from knowtrace.report.notebook import plot_items as plot_items
+    from knowtrace.report.notebook import plot_learner as plot_learner
+    from knowtrace.report.notebook import plot_learning_curves as plot_learning_curves
+    from knowtrace.report.notebook import plot_mastery as plot_mastery
+    from knowtrace.report.page import Report as Report
+    from knowtrace.report.page import report as report
 
 # Names are imported on first use, so that `knowtrace --help` pays for neither numba nor polars.
 _HOMES = {
     "BKT": "models.bkt",
     "Comparison": "evaluation.comparison",
+    "Figure": "report.notebook",
     "InputError": "errors",
     "Log": "data.log",
     "Model": "models.base",
+    "Report": "report.page",
     "compare": "evaluation.comparing",
     "kddcup": "evaluation.kdd",
     "kddcup_submission": "evaluation.kdd",
     "load": "models.registry",
+    "plot_abilities": "report.notebook",
+    "plot_calibration": "report.notebook",
+    "plot_items": "report.notebook",
+    "plot_learner": "report.notebook",
+    "plot_learning_curves": "report.notebook",
+    "plot_mastery": "report.notebook",
     "read_log": "data.read",
+    "report": "report.page",
     "simulate": "models.simulation",
 }
 

@@ -7,7 +7,7 @@ import typer
 
 from knowtrace.cli.console import counted, emit, note
 from knowtrace.cli.inputs import load_model, read
-from knowtrace.cli.options import LogFiles, ModelFile, TableOutput, Threads
+from knowtrace.cli.options import LogFiles, MinAnswers, ModelFile, TableOutput, Threads, Threshold
 from knowtrace.data.options import ReadOptions
 
 if TYPE_CHECKING:
@@ -46,8 +46,8 @@ def mastery(
     log: LogFiles,
     reader: ReadOptions,
     output: TableOutput = None,
-    threshold: Annotated[float, typer.Option(help="The mastery that counts as mastered.")] = 0.95,
-    min_answers: Annotated[int, typer.Option(help="The fewest answers on a skill that can show it.")] = 3,
+    threshold: Threshold = 0.95,
+    min_answers: MinAnswers = 3,
     threads: Threads = None,
 ) -> None:
     """Say what each learner has mastered.

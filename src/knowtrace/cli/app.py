@@ -18,12 +18,14 @@ from knowtrace.cli.fit import fit
 from knowtrace.cli.kddcup import kddcup
 from knowtrace.cli.option_groups import spread_groups
 from knowtrace.cli.params import items, params
+from knowtrace.cli.report import report
 from knowtrace.cli.simulate import simulate
 from knowtrace.errors import InputError, ReadingNote
 
 COMMANDS: list[Callable[..., None]] = [
     demo,
     check,
+    report,
     fit,
     params,
     items,

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from knowtrace.data.options import counted as counted
 from knowtrace.progress import report, watched_by
 
 if TYPE_CHECKING:
@@ -23,10 +24,6 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 def inert(text: str) -> str:
     """`text` with anything that a terminal would act on spelled out."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def note(*lines: str) -> None:

@@ -57,6 +57,10 @@ def listing(names: Iterable[str], most: int = 20) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def flag(option: str) -> str:
     """An option as both the command line and Python spell it."""
     return f"--{option.replace('_', '-')} ({option}= in Python)"

@@ -16,6 +16,7 @@ from knowtrace.data.read import Source, read_log
 from knowtrace.data.tables import to_pandas
 from knowtrace.errors import InputError, ReadingNote, UnknownOptionError
 from knowtrace.models import model_file, tracing
+from knowtrace.models.display import model_html
 from knowtrace.models.fitted import Census, Fit, FitSummary, Parameters
 from knowtrace.models.intervals import ERROR, with_intervals
 from knowtrace.models.workers import Workers
@@ -87,6 +88,11 @@ class Model(ABC):
         if self._parameters is None:
             raise InputError("This model is not fitted yet. Call fit(log) first.")
         return self._parameters
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it has parameters, from a fit, a file or a table."""
+        return self._parameters is not None
 
     @property
     def summary(self) -> FitSummary | None:
@@ -172,6 +178,9 @@ class Model(ABC):
         self._parameters = self._from_tables(contents.tables)
         self._summary = FitSummary(**contents.summary) if contents.summary else None
         return self
+
+    def _repr_html_(self) -> str:
+        return model_html(self.name, self._parameters, self._summary)
 
     def _beside_rows(self, trace: tracing.RowTracer, log: Source, history: "Source | None") -> Table:
         parameters, read = self.parameters, read_log(log, keep=self.columns, carry=True)
