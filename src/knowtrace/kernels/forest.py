@@ -182,7 +182,7 @@ def _step(work: Floats, outcome: int, count: float) -> None:
 
         persists = (1.0 - learn - forget) * (now_unknown > FLOOR)
         carried, direct = persists * unknown_lift * known_lift, persists * inverse
-        now_unknown = max(now_unknown, FLOOR)
+        now_unknown, now_known = max(now_unknown, FLOOR), max(now_known, FLOOR)
         work[at] = max(carried * by_prior, -_STEEPEST)
         work[at + LANES] = max(carried * by_learn - now_unknown, -_STEEPEST)
         work[at + 2 * LANES] = carried * by_guess + direct * now_known * (sign * unknown)
@@ -190,7 +190,7 @@ def _step(work: Floats, outcome: int, count: float) -> None:
         work[at + 4 * LANES] = min(carried * by_forget + now_known, _STEEPEST)
         work[at + 5 * LANES] = carried * by_tilt + persists * now_unknown * now_known
         work[_UNKNOWN * LANES + lane] = now_unknown * (1.0 - learn) + now_known * forget
-        work[_KNOWN * LANES + lane] = max(now_known * (1.0 - forget) + now_unknown * learn, FLOOR)
+        work[_KNOWN * LANES + lane] = now_known * (1.0 - forget) + now_unknown * learn
 
 
 @kernel

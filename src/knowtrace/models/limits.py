@@ -88,16 +88,16 @@ def boxes(
 def box(
     bounds: Mapping[str, Any] | None, fixed: Mapping[str, float] | None, forgets: bool = False
 ) -> tuple[Floats, Floats]:
-    """Each parameter's lowest and highest value. A safe limit yields only if options leave it no room."""
+    """Each parameter's lowest and highest value. A bound or fixed value takes a safe limit's place."""
     bounds, fixed = bounds or {}, fixed or {}
     lower, upper = np.zeros(len(PARAMETER_NAMES)), np.array(_SAFE_UPPER)
-    upper[FORGET] = forgets or "forget" in bounds
+    upper[FORGET] = forgets
     for index, name in enumerate(PARAMETER_NAMES):
-        low, high = _range(name, bounds.get(name, (0.0, 1.0)))
+        low, high = _range(name, bounds.get(name, (0.0, 1.0 if name in fixed else upper[index])))
         if name in fixed:
             check_number(f"Fixed {name}", fixed[name], low, high)
             low = high = fixed[name]
-        lower[index], upper[index] = low, high if low >= upper[index] and low > 0 else min(high, upper[index])
+        lower[index], upper[index] = low, high
     if lower[GUESS] + lower[SLIP] >= 1:
         raise InputError(
             "guess + slip must be able to stay below 1, or right answers would count against mastery."
@@ -138,6 +138,7 @@ def allowed(values: Floats, problem: Problem) -> Floats:
 
 
 def _range(name: str, bound: Sequence[float]) -> tuple[float, float]:
+    bound = bound.tolist() if isinstance(bound, np.ndarray) else bound
     if isinstance(bound, str) or not isinstance(bound, Sequence) or len(bound) != 2:
         raise InputError(f"The bounds of {name} must be a pair such as (0, 0.3), not {bound!r}.")
     check_number(f"The lower bound of {name}", bound[0], 0, 1)
