@@ -6,7 +6,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from knowtrace.data.log import Log
+from knowtrace.data.cells import trimmed
+from knowtrace.data.frames import text_column
+from knowtrace.data.log import SKILL_JOINER, Log
 from knowtrace.errors import InputError
 from knowtrace.kernels import hindsight
 from knowtrace.kernels.jit import Codes, Outcomes
@@ -97,11 +99,10 @@ def _skill_names(model: Model | None, skills: int | Sequence[str] | None) -> pl.
     if isinstance(skills, int | float | np.integer):
         check_whole("skills", skills, 1, len(own) or _MOST_IDS)
         return own.head(skills) if len(own) else _numbered("skill", skills)
-    names = pl.Series(
-        [skills] if isinstance(skills, str) else [str(name) for name in skills], dtype=pl.String
-    )
-    if names.is_empty() or names.is_duplicated().any():
-        raise InputError("skills must be a number, or a list of different names.")
+    names = trimmed(text_column([skills] if isinstance(skills, str) else list(skills)))
+    joined = names.str.contains(SKILL_JOINER, literal=True)
+    if names.is_empty() or names.has_nulls() or names.is_duplicated().any() or joined.any():
+        raise InputError(f"skills must be a number, or a list of different names without {SKILL_JOINER}.")
     return names
 
 
