@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from knowtrace.evaluation.comparison import Comparison as Comparison
     from knowtrace.evaluation.kdd import kddcup as kddcup
     from knowtrace.evaluation.kdd import kddcup_submission as kddcup_submission
+    from knowtrace.live.tracker import Tracker as Tracker
     from knowtrace.models.base import Model as Model
     from knowtrace.models.bkt import BKT as BKT
     from knowtrace.models.registry import load as load
@@ -35,6 +36,7 @@ _HOMES = {
     "Log": "data.log",
     "Model": "models.base",
     "Report": "report.page",
+    "Tracker": "live.tracker",
     "compare": "evaluation.comparing",
     "kddcup": "evaluation.kdd",
     "kddcup_submission": "evaluation.kdd",

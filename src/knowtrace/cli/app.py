@@ -19,6 +19,7 @@ from knowtrace.cli.kddcup import kddcup
 from knowtrace.cli.option_groups import spread_groups
 from knowtrace.cli.params import items, params
 from knowtrace.cli.report import report
+from knowtrace.cli.serve import export, fill, serve
 from knowtrace.cli.simulate import simulate
 from knowtrace.errors import InputError, ReadingNote
 
@@ -35,6 +36,9 @@ COMMANDS: list[Callable[..., None]] = [
     compare,
     kddcup,
     simulate,
+    serve,
+    fill,
+    export,
 ]
 
 app = typer.Typer(

@@ -1,0 +1,1 @@
+"""Mastery inside a running tutor: the tracker, its record of answers, and the HTTP service."""

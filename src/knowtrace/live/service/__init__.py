@@ -1,0 +1,1 @@
+"""A tracker behind HTTP. Needs the `serve` extra."""

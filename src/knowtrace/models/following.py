@@ -1,0 +1,94 @@
+"""Following one learner from answer to answer, with the results that the batch filter would give."""
+
+from abc import ABC, abstractmethod
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from knowtrace.data.log import Log
+from knowtrace.kernels.chain import Ladder
+from knowtrace.kernels.jit import Floats
+
+Covariates: TypeAlias = dict[str, str | float | bool]
+State = TypeVar("State")
+
+
+class Answer(NamedTuple):
+    """One row of a log, cleaned: an answer, a study event or a question."""
+
+    learner: str
+    skill: str
+    """Several are sorted and joined."""
+    outcome: int
+    item: str | None = None
+    item_group: str | None = None
+    id: str | None = None
+    time: float | None = None
+    covariates: Covariates | None = None
+    place: float | None = None
+    """What orders a learner's answers: the time, unless a past log's `order` overruled it."""
+
+
+class Standing(NamedTuple):
+    """A learner on a skill."""
+
+    answers: int
+    right: int
+    mastery: float
+    p_correct: float
+    further: dict[str, float]
+    """The other columns that this model's `mastery` table has."""
+
+
+class Outlook(NamedTuple):
+    """`kernels.single.step`'s arguments for more practice of a skill, were all but the level to stay as it is."""
+
+    state: Floats
+    right: Floats
+    moves: Floats
+    bar: float
+    shape: Floats
+
+
+class Follower(ABC, Generic[State]):
+    """Everything about a learner is in their state, and none of it here. One thread calls it at a time."""
+
+    @abstractmethod
+    def new(self, learner: str) -> State:
+        """A learner who has answered nothing."""
+
+    @abstractmethod
+    def states(self, log: Log) -> dict[str, State]:
+        """Each learner after a log with no questions and no blank skills, at the batch filter's speed."""
+
+    @abstractmethod
+    def step(self, state: State, answer: Answer) -> tuple[float, float]:
+        """Take in the learner's next answer, in constant time; a question changes nothing.
+
+        Returns its `p_correct`, and the lowest mastery of its skills after it.
+        """
+
+    @abstractmethod
+    def skills(self, state: State) -> list[str]:
+        """Those that the learner has practised."""
+
+    @abstractmethod
+    def standing(self, state: State, question: Answer) -> Standing:
+        """On the question's one skill, at its time."""
+
+    @abstractmethod
+    def outlook(self, state: State, question: Answer) -> Outlook:
+        """For the question's one skill, on items like its own."""
+
+    def check(self, answer: Answer) -> None:  # noqa: B027 - most models can take any answer.
+        """Refuse an answer that `step` could not take, before it is recorded."""
+
+
+def shape_of(ladder: Ladder, capped: bool) -> Floats:
+    """What `kernels.single.step` takes as `shape`."""
+    return np.append([len(ladder.reach) - 1, capped], np.zeros(len(ladder.levels)))
+
+
+def level_column(chances: Floats) -> dict[str, float]:
+    """The mean level, for a chain that has more than known and unknown."""
+    return {"level": float(chances @ np.arange(len(chances)))} if len(chances) > 2 else {}

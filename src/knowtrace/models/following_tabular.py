@@ -1,0 +1,143 @@
+"""Following a learner under any model whose probabilities are tables."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from operator import attrgetter
+
+import numpy as np
+
+from knowtrace.data.frames import cell_text
+from knowtrace.data.labels import BLANK, SKILL_JOINER
+from knowtrace.data.log import QUESTION, Log
+from knowtrace.kernels import single
+from knowtrace.kernels.chain import ANSWERS, COUNTS, RIGHTS
+from knowtrace.kernels.jit import Floats
+from knowtrace.models import tabular, tracing
+from knowtrace.models.following import Answer, Follower, Outlook, Standing, level_column, shape_of
+from knowtrace.models.steps import shards_of
+
+_CACHED = 1 << 16
+
+Key = tuple[int, ...]
+"""Positions among the model's ids. Caches go by these, and so hold no learner's name."""
+
+
+@dataclass(slots=True)
+class Chains:
+    """A learner's state."""
+
+    by_skill: dict[str, Floats] = field(default_factory=dict)
+    earlier: dict[str, Key] = field(default_factory=dict)
+    """For each skill, the last answer's ids in the columns that the model recalls."""
+
+
+class TabularFollower(Follower[Chains]):
+    def __init__(self, parameters: tabular.TabularParameters) -> None:
+        self._parameters, self._shape = parameters, shape_of(parameters.ladder, parameters.capped)
+        positions = {name: {id: at for at, id in enumerate(ids)} for name, ids in parameters.known.items()}
+        self._skills = positions.pop("skill")
+        self._others = [(_cell_getter(name), known) for name, known in positions.items()]
+        self._columns = ["skill", *positions]
+        self._recalled = [self._columns.index(name) for name in parameters.recalled]
+        if self._recalled:
+            self._columns += [tabular.OUTCOME, *map(tabular.previous, parameters.recalled)]
+        ties, derived = parameters.ties, self._columns[1 + len(positions) :]
+        self._start = self._cached(
+            lambda ids: np.append(parameters.starts(ids)[0], np.zeros(COUNTS)), ties.starts
+        )
+        right = self._cached(lambda ids: parameters.bounded_right(ids)[0], ties.right)
+        moves = self._cached(lambda ids: parameters.moves(ids)[0], (*ties.moves, *derived))
+        bar = self._cached(lambda ids: parameters.bars(ids["skill"])[0], ("skill",))
+        self._tables = lru_cache(_CACHED)(lambda key: (right(key), moves(key), float(bar(key))))
+
+    def _cached(
+        self, row: Callable[[tabular.Ids], Floats], columns: tuple[str, ...]
+    ) -> Callable[[Key], Floats]:
+        """One row of a table, worked out once for all the keys that agree on its columns."""
+        places, names = [self._columns.index(name) for name in columns], self._columns
+        rows: dict[Key, Floats] = {}
+
+        def cached(key: Key) -> Floats:
+            if (found := rows.get(part := tuple([key[place] for place in places]))) is None:
+                if len(rows) >= _CACHED:
+                    rows.clear()
+                ids = dict(zip(names, np.array(key, np.int32)[:, None], strict=True))
+                found = rows[part] = np.array(row(ids), np.float64, order="C")
+            return found
+
+        return cached
+
+    def new(self, learner: str) -> Chains:
+        return Chains()
+
+    def states(self, log: Log) -> dict[str, Chains]:
+        parameters, planner = self._parameters, self._parameters.planner(log)
+        learners, skills = [Chains() for _ in log.labels("learner").names], log.tags.names.to_list()
+        recalled = [log.labels(name).recoded(parameters.known[name]) for name in parameters.recalled]
+        for shard in shards_of(log):
+            plan = planner(shard, False)
+            pairs = list(zip(plan.steps.learners.tolist(), plan.steps.skills.tolist(), strict=True))
+            for (learner, skill), chain in zip(pairs, tracing.run_filter(plan).states, strict=True):
+                learners[learner].by_skill[skills[skill]] = chain
+            if recalled:
+                last = plan.steps.rows[plan.steps.offsets[1:] - 1]
+                for (learner, skill), *codes in zip(
+                    pairs, *(ids[last].tolist() for ids in recalled), strict=True
+                ):
+                    learners[learner].earlier[skills[skill]] = tuple(codes)
+        return dict(zip(log.labels("learner").names, learners, strict=True))
+
+    def step(self, state: Chains, answer: Answer) -> tuple[float, float]:
+        if SKILL_JOINER not in answer.skill:
+            return self._step(state, answer, answer.skill)
+        p_correct, lowest = 0.0, 1.0
+        for count, skill in enumerate(answer.skill.split(SKILL_JOINER)):
+            chance, mastery = self._step(state, answer, skill)
+            p_correct, lowest = single.blend(p_correct, count, chance), min(lowest, mastery)
+        return p_correct, lowest
+
+    def _step(self, state: Chains, answer: Answer, skill: str) -> tuple[float, float]:
+        key, outcome = self._key(state, answer, skill), answer.outcome
+        if (chain := state.by_skill.get(skill)) is None:
+            chain = self._start(key).copy()
+            if outcome != QUESTION:
+                state.by_skill[skill] = chain
+        if self._recalled and outcome != QUESTION:
+            state.earlier[skill] = tuple([key[place] for place in self._recalled])
+        right, moves, bar = self._tables(key)
+        return single.step(chain, right, moves, bar, outcome, self._shape)
+
+    def _key(self, state: Chains, answer: Answer, skill: str) -> Key:
+        key: Key = (self._skills.get(skill, BLANK),)
+        for cell, known in self._others:
+            key += (known.get(cell(answer), BLANK),)
+        if self._recalled:
+            key += (answer.outcome, *(state.earlier.get(skill) or [tabular.NOTHING] * len(self._recalled)))
+        return key
+
+    def skills(self, state: Chains) -> list[str]:
+        return list(state.by_skill)
+
+    def standing(self, state: Chains, question: Answer) -> Standing:
+        chain = self.outlook(state, question).state
+        p_correct, mastery = self.step(state, question)
+        return Standing(
+            int(chain[ANSWERS]), int(chain[RIGHTS]), mastery, p_correct, level_column(chain[:-COUNTS])
+        )
+
+    def outlook(self, state: Chains, question: Answer) -> Outlook:
+        key = self._key(state, question, question.skill)
+        chain = state.by_skill.get(question.skill)
+        return Outlook(self._start(key) if chain is None else chain, *self._tables(key), self._shape)
+
+
+def _cell_getter(column: str) -> Callable[[Answer], str | None]:
+    if column in ("learner", "item", "item_group"):
+        return attrgetter(column)
+
+    def covariate(answer: Answer) -> str | None:
+        value = (answer.covariates or {}).get(column)
+        return None if value is None else cell_text(value)
+
+    return covariate
