@@ -112,6 +112,13 @@ class Shard:
         )
 
 
+def tags_of(log: Log) -> grouping.Tags:
+    """Each row's skills, as kernels take them."""
+    return grouping.Tags(
+        log.tags.sets.codes, np.append(0, log.tags.offsets + 1), np.append(np.int32(BLANK), log.tags.members)
+    )
+
+
 def has_several_skills(log: Log) -> bool:
     """Whether any row has more than one."""
     return len(log.tags.members) > len(log.tags.offsets) - 1
@@ -136,9 +143,7 @@ def shards_of(log: Log) -> list[Shard]:
     """Whole learners, in pieces of about equal size."""
     learners = log.labels("learner")
     rows, offsets = sorted_by_code(learners.codes, len(learners.names))
-    tags = grouping.Tags(
-        log.tags.sets.codes, np.append(0, log.tags.offsets + 1), np.append(np.int32(BLANK), log.tags.members)
-    )
+    tags = tags_of(log)
     _ = log.outcomes  # Worked out here, before threads ask for it together.
     disordered = np.zeros(len(learners.names), np.bool_)
     if log.ranks is not None:
