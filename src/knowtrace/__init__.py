@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from knowtrace.live.tracker import Tracker as Tracker
     from knowtrace.models.base import Model as Model
     from knowtrace.models.bkt import BKT as BKT
+    from knowtrace.models.irt import IRT as IRT
+    from knowtrace.models.irt_bkt import IRTBKT as IRTBKT
     from knowtrace.models.registry import load as load
     from knowtrace.models.simulation import simulate as simulate
     from knowtrace.report.notebook import Figure as Figure
@@ -32,6 +34,8 @@ _HOMES = {
     "BKT": "models.bkt",
     "Comparison": "evaluation.comparison",
     "Figure": "report.notebook",
+    "IRT": "models.irt",
+    "IRTBKT": "models.irt_bkt",
     "InputError": "errors",
     "Log": "data.log",
     "Model": "models.base",

@@ -10,6 +10,7 @@ import polars as pl
 
 from knowtrace.data.labels import BLANK
 from knowtrace.data.log import QUESTION, RIGHT, STUDY, WRONG, Log
+from knowtrace.kernels.across import Turns
 from knowtrace.kernels.chain import Bars, Chain
 from knowtrace.kernels.jit import Flags, Floats
 from knowtrace.models.steps import Shard, Steps
@@ -26,6 +27,10 @@ class Plan:
     """Which steps are predicted from a pooled estimate, for want of their own."""
     standing: dict[str, Floats] = field(default_factory=dict)
     """Further columns for `mastery`, with a value per sequence."""
+    abilities: Floats | None = None
+    """(sequences, level), where levels are only quadrature nodes. Tables then give `ability`, not `level`."""
+    turns: Turns | None = None
+    """The order of the steps, if the chain is one per learner: see `Parameters.across_skills`."""
 
 
 Planner = Callable[[Shard, bool], Plan]
@@ -37,6 +42,11 @@ class Parameters(ABC):
 
     reads_answers = False
     """Whether a step's probabilities depend on earlier answers, other than through the level."""
+    across_skills = False
+    """Whether a learner has one level for all skills, which then never moves.
+
+    An answer with several skills counts once, and a skill's mastery stays as it stood at its last answer.
+    """
 
     @abstractmethod
     def planner(self, log: Log) -> Planner:

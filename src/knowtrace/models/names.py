@@ -4,6 +4,9 @@
 MODELS: dict[str, tuple[str, str, dict[str, object]]] = {
     "bkt": ("bkt", "BKT", {}),
     "bkt-individual": ("bkt", "BKT", {"per_learner": True}),
+    "irt": ("irt", "IRT", {}),
+    "irt-laplace": ("irt", "IRT", {"difficulty": "laplace"}),
+    "irt-bkt-laplace": ("irt_bkt", "IRTBKT", {"difficulty": "laplace"}),
 }
 MODEL_NAMES = tuple(MODELS)
 DEFAULT_MODEL = "bkt"

@@ -141,12 +141,10 @@ def _draw_answers(model: Model, frame: pl.DataFrame, seed: int) -> tuple[Outcome
         plan = planner(shard, False)
         rows = plan.steps.rows
         path, drawn = np.empty(len(rows), np.int32), np.empty(len(rows), np.int8)
-        hindsight.sample(
-            plan.chain,
-            np.random.default_rng([seed, shard.first_learner, 1]).random((len(rows), 2)),
-            path,
-            drawn,
-        )
+        uniforms = np.random.default_rng([seed, shard.first_learner, 1]).random((len(rows), 2))
+        if plan.turns is not None:  # The same number draws the same level for all of a learner's skills.
+            uniforms[plan.turns.steps, 0] = uniforms[plan.turns.learners, 0]
+        hindsight.sample(plan.chain, uniforms, path, drawn)
         changed = not np.array_equal(outcomes[rows], drawn)
         outcomes[rows], states[rows] = drawn, path
         return changed

@@ -11,6 +11,7 @@ from knowtrace.data.labels import BLANK, positions
 from knowtrace.data.log import Log
 from knowtrace.kernels.chain import MARGIN, Bars, Chain, Ladder
 from knowtrace.kernels.jit import QUESTION, Codes, Flags, Floats
+from knowtrace.models.across import turns_of
 from knowtrace.models.fitted import Parameters, Plan, Planner
 from knowtrace.models.steps import Shard, Steps
 
@@ -23,6 +24,8 @@ NOTHING = -2
 """The previous id of a step that no answer or study event on its skill comes before."""
 
 _OF_A_SEQUENCE = ("learner", "skill")
+# With more, rows of probabilities cost more than finding out which are the same.
+_MANY_LEVELS = 8
 
 
 def previous(column: str) -> str:
@@ -88,6 +91,10 @@ class TabularParameters(Parameters):
     def bars(self, skills: Codes) -> Floats:
         """The level at which mastery of each skill starts."""
 
+    def abilities(self, skills: Codes) -> Floats | None:
+        """(rows, level): the ability at each level, where levels are only quadrature nodes."""
+        return None
+
     def fallback(self, ids: Ids) -> Flags:
         """Which rows rest on a pooled estimate. Takes every known column."""
         return np.logical_or.reduce([codes == BLANK for codes in ids.values()])  # type: ignore[no-any-return]
@@ -99,6 +106,7 @@ class TabularParameters(Parameters):
     def planner(self, log: Log) -> Planner:
         skills = np.append(positions(log.tags.names, self.known["skill"]), np.int32(BLANK))
         by_row = {name: log.labels(name).recoded(ids) for name, ids in self.known.items() if name != "skill"}
+        places = np.empty(len(log) * self.across_skills, np.int32)
 
         def plan(shard: Shard, closing: bool) -> Plan:
             steps = shard.steps(closing)
@@ -122,6 +130,9 @@ class TabularParameters(Parameters):
 
             right_ids, right_of = classes(self.ties.right)
             move_ids, moves_of = classes(self.ties.moves, self.recalled)
+            if len(self.ladder.levels) > _MANY_LEVELS and not self.recalled:
+                right_ids, right_of = _distinct(right_ids, right_of, self.ties.right)
+                move_ids, moves_of = _distinct(move_ids, moves_of, self.ties.moves)
             all_ids, all_of = classes(tuple(self.known), self.recalled)
             chain = Chain(
                 self.ladder,
@@ -136,6 +147,24 @@ class TabularParameters(Parameters):
                 np.empty(0),
             )
             bars = np.repeat(self.bars(of_sequence["skill"]), steps.lengths)
-            return Plan(steps, chain, Bars(bars, bars, self.capped), self.fallback(all_ids).take(all_of))
+            return Plan(
+                steps,
+                chain,
+                Bars(bars, bars, self.capped),
+                self.fallback(all_ids).take(all_of),
+                abilities=self.abilities(of_sequence["skill"]),
+                turns=turns_of(shard, steps, places) if self.across_skills else None,
+            )
 
         return plan
+
+
+def _distinct(ids: Ids, taken: Codes, columns: tuple[str, ...]) -> tuple[Ids, Codes]:
+    """Each combination of at most two columns' ids once, and which of them each step takes."""
+    keys = np.zeros(len(ids["skill"]), np.int64)
+    for name in columns:
+        keys = (keys << 32) + ids[name]
+    distinct, codes = np.unique(keys, return_inverse=True)
+    examples = np.empty(len(distinct), np.int64)
+    examples[codes] = np.arange(len(codes))
+    return {name: values[examples] for name, values in ids.items()}, codes.astype(np.int32)[taken]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 
 from knowtrace.data.labels import BLANK
 from knowtrace.data.log import Log
-from knowtrace.kernels import chain, hindsight
+from knowtrace.kernels import across, chain, hindsight
 from knowtrace.kernels.jit import Floats
+from knowtrace.models.across import merge_skills
 from knowtrace.models.fitted import Parameters, Plan
 from knowtrace.models.steps import Shard, has_several_skills, shards_of
 from knowtrace.models.workers import Workers
@@ -30,6 +32,8 @@ class Filtered:
     """(steps, `PREDICTED`)"""
     states: Floats
     """Each sequence's state after its last step: the chance of each level, then `chain.COUNTS` counts."""
+    chances: Floats
+    """(sequences, level) after the learner's last step, which may have been on another skill."""
 
 
 def run_filter(plan: Plan) -> Filtered:
@@ -38,8 +42,17 @@ def run_filter(plan: Plan) -> Filtered:
     states = np.zeros((len(plan.chain.start_of), levels + chain.COUNTS))
     states[:, :levels] = plan.chain.starts.take(plan.chain.start_of, axis=0)
     results = np.empty((len(plan.steps.rows), len(PREDICTED)))
-    chain.run_filter(plan.chain, plan.bars, states, np.empty(levels), results)
-    return Filtered(results, states)
+    if plan.turns is None:
+        chain.run_filter(plan.chain, plan.bars, states, np.empty(levels), results)
+        return Filtered(results, states, states[:, :levels])
+    learner_of = np.empty(len(states), np.int32)
+    learner_of[plan.turns.sequences] = plan.turns.learners
+    learners = np.empty((learner_of.max(initial=0) + 1, levels))
+    learners[learner_of] = states[:, :levels]
+    across.run_filter(
+        plan.chain, plan.bars, plan.turns, learners, states, np.zeros((3, states.shape[1])), results
+    )
+    return Filtered(results, states, learners[learner_of])
 
 
 def predict(parameters: Parameters, log: Log, workers: Workers) -> Columns:
@@ -50,8 +63,11 @@ def predict(parameters: Parameters, log: Log, workers: Workers) -> Columns:
 
     def trace(shard: Shard) -> None:
         plan = planner(shard, False)
-        scratch = np.empty((2, len(plan.chain.ladder.levels) + chain.COUNTS))
-        chain.predict_rows(plan.chain, plan.bars, plan.steps.rows, scratch, counts, merged)
+        if plan.turns is None:
+            scratch = np.empty((2, len(plan.chain.ladder.levels) + chain.COUNTS))
+            chain.predict_rows(plan.chain, plan.bars, plan.steps.rows, scratch, counts, merged)
+        else:
+            merge_skills(plan.turns, run_filter(plan).results, merged)
         fallback[plan.steps.rows[plan.fallback]] = True
 
     workers.map(trace, shards_of(log), "Predicting")
@@ -89,9 +105,8 @@ def mastery(
             "mastered": is_mastered(closing[:, 1], answers, rights, threshold, min_answers),
             "p_correct": closing[:, 0],
         }
-        if (levels := len(plan.chain.ladder.levels)) > 2:
-            columns["level"] = states[:, :levels] @ np.arange(levels, dtype=np.float64)
-        return pl.DataFrame({**columns, **{name: values[order] for name, values in plan.standing.items()}})
+        standing = {**_mean_standing(plan, filtered.chances), **plan.standing}
+        return pl.DataFrame({**columns, **{name: values[order] for name, values in standing.items()}})
 
     return pl.concat(workers.map(trace, shards_of(log), "Tracing"))
 
@@ -99,24 +114,45 @@ def mastery(
 def decode(parameters: Parameters, log: Log, workers: Workers) -> Columns:
     """The columns that `Model.decode` adds. A row with several skills gets the lowest of each."""
     planner = parameters.planner(log)
-    lowest = np.full((2, len(log)), np.inf)
+    lowest: dict[str, Floats] = {}
+    making = Lock()
 
     def trace(shard: Shard) -> None:
         plan = planner(shard, False)
-        posterior = hindsight.Posterior.room_for(plan.chain)
-        steps, levels = posterior.smoothed.shape
-        path, smoothed = np.empty(steps, np.int32), np.empty(steps)
-        hindsight.smooth(plan.chain, posterior)
-        hindsight.smoothed_mastery(plan.chain, plan.bars, posterior.smoothed, smoothed)
-        hindsight.viterbi(plan.chain, np.zeros((steps, levels), np.int32), np.empty((2, levels)), path)
-        np.minimum.at(lowest[0], plan.steps.rows, path.astype(np.float64))
-        np.minimum.at(lowest[1], plan.steps.rows, smoothed)
+        steps = plan.steps
+        if plan.turns is None:
+            posterior, path = hindsight.Posterior.room_for(plan.chain), np.empty(len(steps.rows), np.int32)
+            smoothed, scratch = posterior.smoothed, np.empty((2, len(plan.chain.ladder.levels)))
+            hindsight.smooth(plan.chain, posterior)
+            hindsight.viterbi(plan.chain, np.zeros(smoothed.shape, np.int32), scratch, path)
+        else:  # A level that never moves was always where it ends.
+            smoothed = run_filter(plan).chances[steps.sequence_of]
+            path = smoothed.argmax(axis=1).astype(np.int32)
+        columns = {"state": path.astype(np.float64), "mastery_smoothed": np.empty(len(path))}
+        hindsight.smoothed_mastery(plan.chain, plan.bars, smoothed, columns["mastery_smoothed"])
+        if plan.abilities is None:
+            columns |= _mean_standing(plan, smoothed)
+        else:
+            columns["ability"] = _mean_standing(plan, smoothed[steps.offsets[:-1]])["ability"][
+                steps.sequence_of
+            ]
+        for name, values in columns.items():
+            with making:
+                if name not in lowest:
+                    lowest[name] = np.full(len(log), np.inf)
+            np.minimum.at(lowest[name], steps.rows, values)
 
     workers.map(trace, shards_of(log), "Decoding")
-    return {
-        "state": _blank_without_skill(lowest[0].astype(np.int64), log),
-        "mastery_smoothed": _blank_without_skill(lowest[1], log),
-    }
+    columns = {**lowest, "state": lowest["state"].astype(np.int64)}
+    return {name: _blank_without_skill(values, log) for name, values in columns.items()}
+
+
+def _mean_standing(plan: Plan, chances: Floats) -> dict[str, Floats]:
+    """The mean `ability` of each sequence's chances, or the mean `level` of any. BKT's is its mastery."""
+    if plan.abilities is not None:
+        return {"ability": np.einsum("ij,ij->i", chances, plan.abilities)}
+    levels = np.arange(chances.shape[1], dtype=np.float64)
+    return {"level": np.einsum("ij,j", chances, levels)} if plan.bars.capped or len(levels) > 2 else {}
 
 
 def _blank_without_skill(values: NDArray[Any], log: Log) -> NDArray[Any] | pl.Series:

@@ -1,0 +1,127 @@
+"""IRT's marginal likelihood and its gradient, with a standard normal ability integrated out.
+
+A learner with thousands of answers has a posterior narrower than any fixed grid's step, so each sequence
+has a window of nodes that follows its own posterior. The trapezoid rule's error on a bell falls faster than
+any power of the step, and even steps let a curve's exponentials be multiplied out.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from knowtrace.kernels.jit import RIGHT, Codes, Floats, Offsets, Outcomes, inlined, kernel
+
+NODES = 16
+SLOPE, INTERCEPT, GUESSING = range(3)
+WORK_ROWS = 4
+
+_STEP = 0.8  # In posterior standard deviations.
+_MOST_WINDOWS = 40
+# So many likelihoods of at least this size can be multiplied together before a logarithm is taken.
+_RUN, _LEAST = 16, 1e-18
+
+
+class Answers(NamedTuple):
+    """Sequences of right and wrong answers, each sequence with one ability."""
+
+    offsets: Offsets  # (sequences + 1)
+    outcomes: Outcomes
+    curves: Codes
+    windows: Floats  # (sequences, 2): a mean and standard deviation, kept from one call to the next
+
+
+@inlined
+def _odds_against(curve: Floats, lowest: float, step: float, into: Floats) -> None:
+    """exp(-logit) at each node."""
+    odds = np.exp(min(max(-curve[SLOPE] * lowest - curve[INTERCEPT], -200.0), 200.0))
+    ratio = np.exp(max(-curve[SLOPE] * step, -20.0))
+    for node in range(NODES):
+        into[node] = odds
+        odds *= ratio
+
+
+@inlined
+def _weigh(
+    answers: Answers, sequence: int, curves: Floats, lowest: float, step: float, work: Floats
+) -> float:
+    """Leave the posterior at each node in `work[0]`, and return the sequence's log-likelihood."""
+    weights, odds, product = work[0], work[1], work[2]
+    for node in range(NODES):
+        weights[node] = -0.5 * (lowest + node * step) ** 2
+    end = answers.offsets[sequence + 1]
+    for first in range(answers.offsets[sequence], end, _RUN):
+        for node in range(NODES):
+            product[node] = 1.0
+        for answer in range(first, min(first + _RUN, end)):
+            curve, right = curves[answers.curves[answer]], 1.0 * (answers.outcomes[answer] == RIGHT)
+            _odds_against(curve, lowest, step, odds)
+            unknown = right * curve[GUESSING] + (1.0 - right) * (1.0 - curve[GUESSING])
+            for node in range(NODES):
+                product[node] *= (right + unknown * odds[node]) / (1.0 + odds[node]) + _LEAST
+        for node in range(NODES):
+            weights[node] += np.log(product[node])
+    peak, total = weights[0], 0.0
+    for node in range(NODES):
+        peak = max(peak, weights[node])
+    for node in range(NODES):
+        weights[node] = np.exp(weights[node] - peak)
+        total += weights[node]
+    for node in range(NODES):
+        weights[node] /= total
+    return peak + np.log(total * step / np.sqrt(2.0 * np.pi))  # type: ignore[no-any-return]
+
+
+@inlined
+def _moved_window(window: Floats, weights: Floats, lowest: float, step: float) -> bool:
+    """Move a window that does not fit the posterior, and say whether it had to."""
+    mean = square = 0.0
+    for node in range(NODES):
+        mean += weights[node] * node
+        square += weights[node] * node * node
+    centre, spread = lowest + mean * step, np.sqrt(max(square - mean * mean, 0.0)) * step
+    shift = abs(centre - window[0])
+    if shift < 0.6 * window[1] and 0.8 * window[1] < spread < 1.1 * window[1]:
+        return False
+    # A posterior at the window's edge, or within one step, says little of its own width.
+    window[0], window[1] = centre, max(spread, min(shift / 4.0, 1.0), window[1] / 5.0)
+    return True
+
+
+@kernel
+def marginal(answers: Answers, curves: Floats, work: Floats, slopes: Floats) -> float:
+    """The log-likelihood. Adds its derivatives in each curve's slope, intercept and guessing to `slopes`."""
+    log_likelihood = 0.0
+    weights, odds, residuals, lucky = work[0], work[1], work[2], work[3]
+    for sequence in range(len(answers.windows)):
+        window = answers.windows[sequence]
+        own = lowest = step = 0.0
+        for _ in range(_MOST_WINDOWS):
+            step = _STEP * window[1]
+            lowest = window[0] - step * (NODES - 1) / 2
+            own = _weigh(answers, sequence, curves, lowest, step, work)
+            if not _moved_window(window, weights, lowest, step):
+                break
+        log_likelihood += own
+        for answer in range(answers.offsets[sequence], answers.offsets[sequence + 1]):
+            curve, right = curves[answers.curves[answer]], 1.0 * (answers.outcomes[answer] == RIGHT)
+            guessing, out = curve[GUESSING], slopes[answers.curves[answer]]
+            _odds_against(curve, lowest, step, odds)
+            if guessing > 0.0 and right > 0.0:
+                luck = 0.0
+                for node in range(NODES):
+                    lucky[node] = weights[node] * odds[node] / (1.0 + guessing * odds[node])
+                    residuals[node] = lucky[node] * (1.0 - guessing) / (1.0 + odds[node])
+                for node in range(NODES):
+                    luck += lucky[node]
+                out[GUESSING] += luck
+            else:
+                for node in range(NODES):
+                    residuals[node] = weights[node] * (right - 1.0 / (1.0 + odds[node]))
+                out[GUESSING] -= (1.0 - right) / (1.0 - guessing)
+            total = moment = 0.0
+            for node in range(NODES):
+                total += residuals[node]
+                moment += residuals[node] * node
+            out[INTERCEPT] += total
+            out[SLOPE] += total * lowest + moment * step
+    return log_likelihood

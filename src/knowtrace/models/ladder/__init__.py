@@ -1,0 +1,1 @@
+"""IRT-BKT as published: a ladder of levels against given item curves, fitted by EM."""

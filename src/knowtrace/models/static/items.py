@@ -1,0 +1,154 @@
+"""Fitting IRT's items by marginal maximum likelihood, with one ability per learner."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from knowtrace.data.labels import BLANK, positions
+from knowtrace.kernels.jit import RIGHT, Codes, Floats
+from knowtrace.models.evidence import Evidence
+from knowtrace.models.fitted import Fit
+from knowtrace.models.item_bank import ItemBank
+from knowtrace.models.static.likelihood import MarginalLikelihood, Tying, curves_of, maximise
+from knowtrace.models.static.parameters import StaticParameters
+from knowtrace.models.steps import sorted_by_code
+from knowtrace.models.workers import Workers
+
+
+class _Prior(NamedTuple):
+    """Standard deviations: an item's around its skill, a skill's around all, and theirs around `centre`."""
+
+    item: float
+    skill: float
+    overall: float
+    centre: float
+
+
+_LOG_SLOPE = _Prior(0.3, 0.3, 0.5, 0.0)
+_INTERCEPT = _Prior(1.0, 1.0, 2.0, 0.0)
+_GUESSING_LOGIT = _Prior(0.5, 0.5, 0.5, float(special.logit(0.15)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Curves:
+    """A curve for each item, then one for each set of skills that has answers without an item."""
+
+    items: int
+    skills: Any
+    """(curves, skills): an item's main skill, or an equal share of each in a set."""
+    answers: Floats
+    rights: Floats
+
+
+def fit_items(
+    evidence: Evidence, curve: str, item_prior: float | None, max_iterations: int | None, workers: Workers
+) -> Fit:
+    """The logit is slope z + intercept, with z standard normal. Under 1PL the one slope is abilities' spread."""
+    log, count = evidence.log, len(evidence.skills)
+    rows = np.flatnonzero(evidence.answered)
+    learners = log.labels("learner")
+    order, offsets = sorted_by_code(learners.codes[rows], len(learners.names))
+    curve_of, curves = _curves(evidence, rows[order])
+    likelihood = MarginalLikelihood(offsets, log.outcomes[rows[order]], curve_of, workers)
+
+    rates = (curves.rights + 0.5) / (curves.answers + 1)
+    information = curves.answers * rates * (1 - rates)
+    nothing = np.zeros(len(rates))
+    # Knowing more of each learner says ever less about the spread of all.
+    spread_known = min(information.sum(), 2.0 * len(learners.names))
+    tyings = [
+        _shared(len(rates), spread_known, _LOG_SLOPE, item_prior)
+        if curve == "1pl"
+        else _nested(curves, nothing, 0.6 * information, _LOG_SLOPE, item_prior),
+        _nested(curves, special.logit(rates), information, _INTERCEPT, item_prior),
+        _nested(curves, nothing + _GUESSING_LOGIT.centre, 0.03 * curves.answers, _GUESSING_LOGIT, item_prior)
+        if curve == "3pl"
+        else Tying.fixed(nothing - np.inf),
+    ]
+    found = maximise(likelihood, tyings, max_iterations)
+
+    stand_ins = np.array(
+        [
+            tying.offset[0] + (x[-count - 1 :] if len(x) > 1 else np.full(count + 1, x.sum()))
+            for tying, x in zip(tyings, found.x, strict=True)
+        ]
+    )
+    if (
+        item_prior is None
+    ):  # Nothing then ties a skill's values to its items', or the last ones to the skills'.
+        stand_ins[:, -1] = np.median(stand_ins[:, :-1], axis=1)
+        fitted = np.append(curves.skills[curves.items :].sum(axis=0) > 0, False)
+        for part, of_curves in zip(stand_ins, found.values, strict=True):
+            part[~fitted] = evidence.skill_medians(of_curves[: curves.items], part)[~fitted]
+    slopes, intercepts, guessing = curves_of(np.hstack((found.values[:, : curves.items], stand_ins))).T
+    spread = float(slopes[0]) if curve == "1pl" else 1.0
+    table = np.column_stack((-intercepts * spread / slopes, slopes / spread, guessing))
+    bank = ItemBank.of(evidence, table[: curves.items], table[curves.items :])
+    doubtful = {"the solver did not converge": np.full(count, not found.converged)}
+    parameters = StaticParameters.of(
+        evidence, bank, np.zeros(count + 1), np.full(count + 1, spread), doubtful, True
+    )
+    free = len(rates) * int(curve[0]) + (curve == "1pl")
+    return Fit(parameters, found.log_likelihood, likelihood.answers, found.converged, found.iterations, free)
+
+
+def _curves(evidence: Evidence, rows: Any) -> tuple[Codes, _Curves]:
+    """The curves that these rows answer, and which each of them takes."""
+    tags, items, curve_of = evidence.log.tags, len(evidence.items), evidence.item_of[rows]
+    bare = curve_of == BLANK
+    sets, codes = np.unique(tags.sets.codes[rows[bare]], return_inverse=True)
+    curve_of[bare] = items + codes
+    sizes = np.diff(tags.offsets)
+    shares = sparse.csr_array(
+        (np.repeat(1 / sizes, sizes), tags.members, tags.offsets), (len(sizes), len(tags.names))
+    )
+    of_sets = shares[sets][:, positions(evidence.skills, tags.names)]
+    of_items = sparse.eye_array(len(evidence.skills), format="csr")[evidence.main_skills]
+    answers, rights = (
+        np.bincount(codes, minlength=items + len(sets)).astype(np.float64)
+        for codes in (curve_of, curve_of[evidence.log.outcomes[rows] == RIGHT])
+    )
+    return curve_of, _Curves(items, sparse.vstack((of_items, of_sets), format="csr"), answers, rights)
+
+
+def _shared(count: int, curvature: float, prior: _Prior, scale: float | None) -> Tying:
+    """One value for all curves."""
+    precision = sparse.csr_array([[0.0 if scale is None else 1 / prior.overall]])
+    design = sparse.csr_array(np.ones((count, 1)))
+    return Tying(np.full(count, prior.centre), design, precision, np.zeros(1), np.array([curvature]))
+
+
+def _nested(curves: _Curves, rough: Floats, information: Floats, prior: _Prior, scale: float | None) -> Tying:
+    """x is a value for each item, then for each skill, then for all skills.
+
+    A thin item's value moves with its skill's, and a well-known item's does not. The search is far shorter
+    when each item's x is measured from as much of its skill's value as it follows.
+    """
+    (count, skills), items = curves.skills.shape, curves.items
+    item, skill, overall = (
+        (0, 0, 0) if scale is None else (1 / (scale * prior.item), 1 / prior.skill, 1 / prior.overall)
+    )
+    follows = np.ones(count)
+    follows[:items] = item**2 / (item**2 + information[:items])
+    design = sparse.hstack(
+        (
+            sparse.eye_array(count, items),
+            sparse.diags_array(follows) @ curves.skills,
+            sparse.csr_array((count, 1)),
+        ),
+        format="csr",
+    )
+    apart = (sparse.diags_array(follows - 1) @ curves.skills)[:items]
+    precision = sparse.block_array(
+        [
+            [item * sparse.eye_array(items), item * apart, None],
+            [None, skill * sparse.eye_array(skills), np.full((skills, 1), -skill)],
+            [None, None, np.array([[overall]])],
+        ]
+    )
+    rough = rough - prior.centre
+    of_skills = (curves.skills.T @ (information * rough)) / (curves.skills.T @ information + 1)
+    first = np.concatenate((((1 - follows) * rough)[:items], of_skills, [of_skills.mean()]))
+    return Tying(np.full(count, prior.centre), design, precision, first, design.power(2).T @ information)

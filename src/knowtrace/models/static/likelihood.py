@@ -1,0 +1,124 @@
+"""The marginal likelihood of answers to curves, and its maximum under a linear tying of the curves."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse, special
+
+from knowtrace import progress
+from knowtrace.kernels import marginal
+from knowtrace.kernels.jit import Codes, Floats, Offsets, Outcomes
+from knowtrace.kernels.marginal import GUESSING, SLOPE, Answers
+from knowtrace.models.lbfgs import Climber, dot
+from knowtrace.models.workers import Workers, even_cuts
+
+MAX_ITERATIONS = 1000
+
+_PATIENCE = 3
+_SMALLEST_PIECE, _LARGEST_PIECE = 5_000, 250_000
+# Reached only without priors, by an item that tells learners apart perfectly or not at all.
+_LOG_SLOPES = (np.log(1e-3), np.log(30.0))
+_GUESSING_LOGITS = (-np.inf, special.logit(0.99))
+
+
+class MarginalLikelihood:
+    """Of sequences that each have one standard normal ability, as a sum over pieces that threads share."""
+
+    def __init__(self, offsets: Offsets, outcomes: Outcomes, curves: Codes, workers: Workers) -> None:
+        def piece(cut: tuple[int, int]) -> tuple[Codes, Answers]:
+            own = slice(offsets[cut[0]], offsets[cut[1]])
+            used, codes = np.unique(curves[own], return_inverse=True)
+            windows = np.tile((0.0, 1.0), (cut[1] - cut[0], 1))
+            return used, Answers(
+                offsets[cut[0] : cut[1] + 1] - own.start, outcomes[own], codes.astype(np.int32), windows
+            )
+
+        self.answers, self._workers = len(outcomes), workers
+        self._pieces = workers.map(piece, even_cuts(offsets, _SMALLEST_PIECE, _LARGEST_PIECE))
+
+    def at(self, values: Floats) -> tuple[float, Floats]:
+        """The log-likelihood and its gradient. `values` is (3, curves): log slope, intercept, guessing's logit."""
+        curves = curves_of(values)
+
+        def evaluate(piece: tuple[Codes, Answers]) -> tuple[float, Floats]:
+            used, answers = piece
+            slopes, work = np.zeros((len(used), 3)), np.empty((marginal.WORK_ROWS, marginal.NODES))
+            return marginal.marginal(answers, curves.take(used, axis=0), work, slopes), slopes
+
+        results, gradient = self._workers.map(evaluate, self._pieces), np.zeros_like(values)
+        for (used, _), (_, slopes) in zip(self._pieces, results, strict=True):
+            for part, addend in zip(gradient, slopes.T, strict=True):
+                np.add.at(part, used, addend)
+        gradient[SLOPE] *= (
+            curves[:, SLOPE] * (_LOG_SLOPES[0] < values[SLOPE]) * (values[SLOPE] < _LOG_SLOPES[1])
+        )
+        gradient[GUESSING] *= (
+            curves[:, GUESSING] * (1 - curves[:, GUESSING]) * (values[GUESSING] < _GUESSING_LOGITS[1])
+        )
+        return sum(total for total, _ in results), gradient
+
+
+def curves_of(values: Floats) -> Floats:
+    """(curves, 3): slope, intercept and guessing."""
+    log_slopes, intercepts, logits = values
+    guessing = special.expit(np.clip(logits, *_GUESSING_LOGITS))
+    return np.column_stack((np.exp(np.clip(log_slopes, *_LOG_SLOPES)), intercepts, guessing))
+
+
+@dataclass(frozen=True, eq=False)
+class Tying:
+    """One part of the curves as `offset + design @ x`, under a prior that makes `prior @ x` standard normal."""
+
+    offset: Floats
+    design: Any
+    prior: Any
+    first: Floats
+    """Where x starts."""
+    curvature: Floats
+    """Roughly, of the log-likelihood in each of x. It only speeds the search."""
+
+    @staticmethod
+    def fixed(values: Floats) -> "Tying":
+        return Tying(
+            values, sparse.csr_array((len(values), 0)), sparse.csr_array((0, 0)), np.empty(0), np.empty(0)
+        )
+
+
+class Maximum(NamedTuple):
+    x: list[Floats]
+    """For each tying."""
+    values: Floats
+    log_likelihood: float
+    converged: bool
+    iterations: int
+
+
+def maximise(likelihood: MarginalLikelihood, tyings: list[Tying], max_iterations: int | None) -> Maximum:
+    """L-BFGS on the log-likelihood plus the log of the prior."""
+    design = sparse.block_diag([tying.design for tying in tyings], format="csr")
+    prior = sparse.block_diag([tying.prior for tying in tyings], format="csr")
+    offset, first, curvature = (
+        np.concatenate([getattr(tying, name) for tying in tyings])
+        for name in ("offset", "first", "curvature")
+    )
+
+    def posterior(x: Floats) -> tuple[float, Floats]:
+        log_likelihood, gradient = likelihood.at((offset + design @ x).reshape(3, -1))
+        deviations = prior @ x
+        return log_likelihood - dot(
+            deviations, deviations
+        ) / 2, design.T @ gradient.ravel() - prior.T @ deviations
+
+    climber = Climber(posterior, first, np.zeros(len(first)), curvature + prior.power(2).sum(axis=0) + 0.01)
+    # A long log's last digits cost the most and mean the least, while a short test's are wanted exactly.
+    tolerance = likelihood.answers * min(likelihood.answers * 1e-12, 1e-7)
+    gains: list[float] = []
+    converged = False
+    while not converged and len(gains) < (max_iterations or MAX_ITERATIONS):
+        progress.report("Fitting", len(gains))
+        gains.append(climber.step())
+        converged = gains[-1] == 0 or (len(gains) >= _PATIENCE and max(gains[-_PATIENCE:]) < tolerance)
+    values = (offset + design @ climber.weights).reshape(3, -1)
+    parts = np.split(climber.weights, np.cumsum([len(tying.first) for tying in tyings])[:-1])
+    return Maximum(parts, values, likelihood.at(values)[0], converged, len(gains))
