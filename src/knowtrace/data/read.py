@@ -11,6 +11,7 @@ import polars as pl
 
 from knowtrace.data.cells import plain_numbers
 from knowtrace.data.draft import Draft
+from knowtrace.data.forks import refuse_broken_fork
 from knowtrace.data.formats import is_frame, open_sheet
 from knowtrace.data.frames import is_pandas, pandas_values
 from knowtrace.data.headers import distinct_names
@@ -48,6 +49,7 @@ def read_log(
     What had to be assumed is in the log's `reading.notes`, and is also warned of as a `ReadingNote`.
     """
     _check(options)
+    refuse_broken_fork()
     if isinstance(source, Log):
         if given := [name for name, value in options.items() if value is not None]:
             raise InputError(

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from knowtrace.data.forks import refuse_broken_fork
 from knowtrace.data.frames import cell_text
 from knowtrace.errors import InputError
 from knowtrace.files import replacing
@@ -108,6 +109,7 @@ def write(contents: Contents, path: str | os.PathLike[str]) -> None:
 
 def read(path: str | os.PathLike[str]) -> Contents:
     """Read and check a file."""
+    refuse_broken_fork()
     file = Path(path).expanduser()
     try:
         if file.stat().st_size > LARGEST_FILE:

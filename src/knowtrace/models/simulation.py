@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from knowtrace.data.cells import trimmed
+from knowtrace.data.forks import refuse_broken_fork
 from knowtrace.data.frames import text_column
 from knowtrace.data.log import SKILL_JOINER, Log
 from knowtrace.errors import InputError
@@ -47,6 +48,7 @@ def simulate(
         items: How many items each skill has; by default the model's own, if it has any.
         seed: The same seed gives the same log.
     """
+    refuse_broken_fork()
     check_whole("learners", learners, 1, _MOST_IDS)
     check_number("answers", answers, 1, MOST_ROWS)
     check_number("skew", skew, 0, 3)
