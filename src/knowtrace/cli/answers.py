@@ -1,4 +1,4 @@
-"""`knowtrace predict`, `mastery` and `decode`: a fitted model run over a log."""
+"""`knowtrace predict`, `mastery`, `decode` and `explain`: a fitted model run over a log."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from knowtrace.cli.console import counted, emit, note
-from knowtrace.cli.inputs import load_model, read
+from knowtrace.cli.inputs import joint_model, load_model, read
 from knowtrace.cli.options import LogFiles, MinAnswers, ModelFile, TableOutput, Threads, Threshold
 from knowtrace.data.options import ReadOptions
 
@@ -78,6 +78,24 @@ def decode(
     """
     fitted = load_model(model, threads)
     emit(fitted.decode(*_with_history(log, history, reader, fitted.columns)), output)
+
+
+def explain(
+    model: ModelFile,
+    log: LogFiles,
+    reader: ReadOptions,
+    output: TableOutput = None,
+    history: History = None,
+    threads: Threads = None,
+) -> None:
+    """Split each irt-bkt prediction into level, item, ability and context.
+
+    The four parts add up to the prediction's logit. A positive part makes a right answer likelier.
+
+    Example: knowtrace explain model.json today.csv --history term.csv
+    """
+    fitted = joint_model(load_model(model, threads), "explain")
+    emit(fitted.explain(*_with_history(log, history, reader, fitted.columns)), output)
 
 
 def _with_history(

@@ -10,14 +10,14 @@ from typing import Annotated, Any
 import typer
 
 from knowtrace.cli import console, paths
-from knowtrace.cli.answers import decode, mastery, predict
+from knowtrace.cli.answers import decode, explain, mastery, predict
 from knowtrace.cli.check import check
 from knowtrace.cli.compare import compare
 from knowtrace.cli.demo import demo
 from knowtrace.cli.fit import fit
 from knowtrace.cli.kddcup import kddcup
 from knowtrace.cli.option_groups import spread_groups
-from knowtrace.cli.params import items, params
+from knowtrace.cli.params import effects, items, params
 from knowtrace.cli.report import report
 from knowtrace.cli.serve import export, fill, serve
 from knowtrace.cli.simulate import simulate
@@ -30,9 +30,11 @@ COMMANDS: list[Callable[..., None]] = [
     fit,
     params,
     items,
+    effects,
     predict,
     mastery,
     decode,
+    explain,
     compare,
     kddcup,
     simulate,

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 from knowtrace.cli.console import counted, note
 from knowtrace.data.options import ReadOptions
 from knowtrace.data.sources import SUFFIXES
+from knowtrace.errors import InputError
 from knowtrace.progress import report
 
 if TYPE_CHECKING:
     from knowtrace.data.log import Log
     from knowtrace.models.base import Model
+    from knowtrace.models.irt_bkt import IRTBKT
 
 _BLAS = "scipy.linalg.cython_blas"
 
@@ -67,4 +69,13 @@ def load_model(path: Path, threads: int | None = None) -> "Model":
 
     model = BKT.from_params(path) if is_table(path) else load(path)
     model.threads = threads
+    return model
+
+
+def joint_model(model: "Model", command: str) -> "IRTBKT":
+    """The model, for a command that only irt-bkt has."""
+    from knowtrace.models.irt_bkt import IRTBKT
+
+    if not isinstance(model, IRTBKT):
+        raise InputError(f"Only irt-bkt has {command}, and this model is {model.name}.")
     return model

@@ -26,6 +26,28 @@ class ModelOptions(TypedDict, total=False):
         list[str] | None,
         typer.Option(metavar="NAME=VALUE", help="Hold a parameter still, as in slip=0.1. Repeatable."),
     ]
+    levels: Annotated[int | None, "IRT-BKT: how many levels; 7 by default."]
+    curve: Annotated[str | None, "irt and irt-bkt: the item curve, 1pl (the default), 2pl or 3pl."]
+    forgets: Annotated[bool | None, "Whether a skill can be forgotten: on for irt-bkt, off for bkt."]
+    ability: Annotated[bool | None, "irt-bkt: share ability across skills. On by default."]
+    context: Annotated[bool | None, "irt-bkt: allow for retries, recent items and gaps. On by default."]
+    item_effects: Annotated[bool | None, "irt-bkt: use the item column. On by default."]
+    item_groups: Annotated[bool | None, "irt-bkt: use the item_group column. On by default."]
+    times: Annotated[bool | None, "irt-bkt: use elapsed time. On by default."]
+    covariates: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--covariate", metavar="COLUMN", help="irt-bkt: a column that bears on an attempt. Repeatable."
+        ),
+    ]
+    categorical: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="irt-bkt: a covariate whose numbers are categories. Repeatable."),
+    ]
+    tune_shrinkage: Annotated[bool | None, "irt-bkt: choose shrinkage from the data. On by default."]
+    mastery_rate: Annotated[
+        float | None, "irt-bkt: how often a master gets the median item right; 2/3 by default."
+    ]
     max_iterations: Annotated[int | None, "Stop after this many steps, converged or not."]
     threads: Annotated[int | None, "How many cores to use. By default, all."]
 

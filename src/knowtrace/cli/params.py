@@ -1,7 +1,7 @@
-"""`knowtrace params` and `knowtrace items`: what a model has learned."""
+"""`knowtrace params`, `items` and `effects`: what a model has learned."""
 
 from knowtrace.cli.console import emit, note
-from knowtrace.cli.inputs import load_model
+from knowtrace.cli.inputs import joint_model, load_model
 from knowtrace.cli.options import ModelFile, TableOutput
 
 
@@ -22,3 +22,11 @@ def items(model: ModelFile, output: TableOutput = None) -> None:
     if not len(table := fitted.items()):
         note(f"This {fitted.name} model has no parameters for single items.")
     emit(table, output)
+
+
+def effects(model: ModelFile, output: TableOutput = None) -> None:
+    """Show the effects that an irt-bkt model adds up, with the size and shrinkage of each.
+
+    Example: knowtrace effects model.json
+    """
+    emit(joint_model(load_model(model), "effects").effects(), output)

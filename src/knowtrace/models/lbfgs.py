@@ -23,7 +23,7 @@ def dot(left: Floats, right: Floats) -> float:
 class Climber:
     """Maximises `log_likelihood(weights) - sum(precisions * weights**2) / 2`, one `step` at a time.
 
-    `evaluate` returns the log-likelihood and its gradient. `curvature` is about its negated Hessian's diagonal.
+    `evaluate` returns the log-likelihood and its gradient. `curvature` is about the diagonal information.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class Climber:
             self.objective,
         )
         slope = gradient - self.precisions * weights
-        moved = self._direction(slope)
+        moved = self.newton_step(slope)
         for _ in range(_MOST_HALVINGS):
             promised = dot(moved, slope)
             self.move_to(weights + moved)
@@ -83,11 +83,21 @@ class Climber:
         self._pairs.clear()
         return self.step()
 
+    def climb(self, tolerance: float, limit: int) -> bool:
+        """Step until three steps gain less than `tolerance` each on average, and say whether that came."""
+        gains: deque[float] = deque(maxlen=3)
+        for _ in range(limit):
+            gains.append(self.step())
+            if gains[-1] == 0 or (len(gains) == 3 and sum(gains) < 3 * tolerance):
+                return True
+        return False
+
     def _remember(self, moved: Floats, change: Floats) -> None:
         if (bend := dot(moved, change)) > 0:
             self._pairs.append((moved, change, bend))
 
-    def _direction(self, slope: Floats) -> Floats:
+    def newton_step(self, slope: Floats) -> Floats:
+        """About the inverse of the objective's curvature, times `slope`."""
         direction, shares, scratch = slope.copy(), [], np.empty_like(slope)
         for moved, change, bend in reversed(self._pairs):
             shares.append(dot(moved, direction) / bend)

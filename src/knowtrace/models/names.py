@@ -7,6 +7,7 @@ MODELS: dict[str, tuple[str, str, dict[str, object]]] = {
     "irt": ("irt", "IRT", {}),
     "irt-laplace": ("irt", "IRT", {"difficulty": "laplace"}),
     "irt-bkt-laplace": ("irt_bkt", "IRTBKT", {"difficulty": "laplace"}),
+    "irt-bkt": ("irt_bkt", "IRTBKT", {}),
 }
 MODEL_NAMES = tuple(MODELS)
-DEFAULT_MODEL = "bkt"
+DEFAULT_MODEL = "irt-bkt"

@@ -1,0 +1,1 @@
+"""Joint IRT-BKT: levels, items, ability and context, all fitted together."""

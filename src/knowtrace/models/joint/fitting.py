@@ -1,0 +1,104 @@
+"""Fitting the joint model, on pieces of a log that may be anywhere."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from knowtrace import progress
+from knowtrace.data.log import Log
+from knowtrace.kernels import context, forest
+from knowtrace.kernels.jit import Floats
+from knowtrace.kernels.joint import Design
+from knowtrace.models.fitted import Fit
+from knowtrace.models.joint.layout import Schema
+from knowtrace.models.joint.likelihood import Likelihood, Piece, designs_of, lay_out
+from knowtrace.models.joint.parameters import JointParameters
+from knowtrace.models.joint.readable import describe
+from knowtrace.models.joint.settings import Settings
+from knowtrace.models.joint.shrinkage import choose_precisions, start_climbing
+from knowtrace.models.joint.terms import choose_terms
+from knowtrace.models.joint.vocabulary import Vocabulary
+from knowtrace.models.pieces import LocalPieces, Pieces
+from knowtrace.models.steps import shards_of
+from knowtrace.models.workers import Workers
+
+# Each piece returns a whole gradient, so more of them would cost more than their threads gain.
+_MOST_PIECES = 16
+_SHARDS_PER_PIECE = 8
+# A fit has converged when a step gains less than this for each answer.
+_TOLERANCE = 1e-5
+# With fewer answers on either side of the split, a choice of shrinkage would be noise.
+_FEWEST_TO_TUNE = 100
+_DECIMALS = 6
+
+
+def fit_joint(log: Log, settings: Settings, workers: Workers) -> Fit:
+    """On one machine."""
+    vocabulary = settings.vocabulary(log, settings.numeric_covariates(log))
+    attempts, shards = vocabulary.attempts(log), shards_of(log)
+    count = min(len(shards), _MOST_PIECES, max(4, 2 * (len(shards) // (2 * _SHARDS_PER_PIECE))))
+    pieces = [Piece(attempts, shards[first::count]) for first in range(count)]
+    return fit_pieces(LocalPieces(pieces, workers), vocabulary, settings)
+
+
+def fit_pieces(pieces: Pieces[Piece], vocabulary: Vocabulary, settings: Settings) -> Fit:
+    """Each learner must be whole in one piece, and `vocabulary` be that of all the pieces."""
+    present = {name for name, ids in vocabulary.ids.items() if ids.height} | (
+        {"time"} if vocabulary.timed else set()
+    )
+    parts = settings.parts | present
+    schema = Schema(
+        choose_terms(parts, vocabulary.categorical, vocabulary.numeric), vocabulary, settings.levels
+    )
+    rates = vocabulary.rates(np.zeros(context.OWN_VALUES - context.ABILITIES))
+    progress.report("Finding effects")
+    layout = lay_out(pieces, schema, rates)
+    designs = pieces.derive(designs_of, layout, rates)
+    inner, held_out = sum(designs.map(_tally, vocabulary.ids["skill"].height))  # type: ignore[misc]
+    sizes = int(inner[:, forest.ANSWERS].sum()), int(held_out[:, forest.ANSWERS].sum())
+
+    likelihood, precisions = (
+        Likelihood(designs, layout),
+        np.array([float(term.precision) for term in schema.terms]),
+    )
+    if settings.tune_shrinkage and min(sizes) >= _FEWEST_TO_TUNE:
+        precisions, climber = choose_precisions(likelihood, precisions, sizes[1])
+    else:
+        climber, _ = start_climbing(likelihood, precisions)
+    progress.report("Fitting")
+    converged = climber.climb(_TOLERANCE * sum(sizes), settings.max_iterations)
+
+    terms = tuple(
+        replace(term, precision=float(precision))
+        for term, precision in zip(schema.terms, precisions, strict=True)
+    )
+    layout = replace(layout, schema=replace(schema, terms=terms))
+    weights = climber.weights.round(_DECIMALS)  # Far finer than they are known, and a third of the file.
+    skills, items = describe(
+        designs,
+        layout,
+        weights,
+        likelihood.curvature(weights),
+        inner + held_out,
+        converged,
+        settings.mastery_rate,
+    )
+    free = layout.size - len(terms)
+    return Fit(
+        JointParameters(layout, weights, skills, items),
+        climber.log_likelihood,
+        sum(sizes),
+        converged,
+        climber.passes,
+        free,
+    )
+
+
+def _tally(designs: list[Design], skills: int) -> Floats:
+    """(not held out or held out, skill, tally)"""
+    tallies = np.zeros((2 * skills, forest.TALLIES))
+    for design in designs:
+        forest.tally(
+            design.outcomes, design.offsets, design.skills + np.int32(skills) * design.held_out, tallies
+        )
+    return tallies.reshape(2, skills, -1)

@@ -1,0 +1,174 @@
+"""The joint model's likelihood, as work on one piece of a log at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from zlib import crc32
+
+import numpy as np
+import polars as pl
+
+from knowtrace.kernels import context, joint
+from knowtrace.kernels.chain import Chain, Ladder
+from knowtrace.kernels.context import Attempts, Rates, Signals
+from knowtrace.kernels.hindsight import Posterior
+from knowtrace.kernels.jit import QUESTION, Codes, Flags, Floats, Offsets
+from knowtrace.kernels.joint import Design, Sums
+from knowtrace.kernels.terms import LAPSE, Terms
+from knowtrace.models.joint.layout import Layout, Schema
+from knowtrace.models.joint.vocabulary import read_signals
+from knowtrace.models.pieces import Pieces
+from knowtrace.models.steps import Shard, Steps
+
+# Answers give about this share of the information on starts and moves that seeing the levels would.
+_SEEN_SHARE = 0.15
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Some shards of one log."""
+
+    attempts: Attempts
+    shards: Sequence[Shard]
+
+    def signals(self, rates: Rates) -> Iterator[tuple[Steps, Signals]]:
+        """Of the steps that a fit can learn from."""
+        for shard in self.shards:
+            steps = shard.steps()
+            signals, _ = read_signals(self.attempts, rates, shard, steps, trained_on=True)
+            # A skill that the vocabulary lacks has study events at most, which teach nothing.
+            known = self.attempts.skills[steps.skills] >= 0
+            if not (kept := (steps.outcomes != QUESTION) & np.repeat(known, steps.lengths)).all():
+                signals = Signals(signals.codes[kept], signals.values[kept], signals.standings[:, kept])
+                outcomes = np.where(kept, steps.outcomes, np.int8(QUESTION))
+                steps = Steps(steps.rows, outcomes, steps.offsets, steps.learners, steps.skills).evidence()
+            yield steps, signals
+
+
+def lay_out(pieces: Pieces[Piece], schema: Schema, rates: Rates) -> Layout:
+    """Give a cell to each key that is seen often enough."""
+    found = pieces.map(_keys_of, schema, rates)
+    cell_keys = []
+    for index, signals in enumerate(schema.keys):
+        if index < schema.step_indexes:
+            least = _least_count(signals)
+            keys = _at_most(np.sort(np.concatenate([piece.pop(0) for piece in found])), least)
+            cell_keys.append(keys[least - 1 :][keys[least - 1 :] == keys[: max(len(keys) - least + 1, 0)]])
+        else:
+            cell_keys.append(_at_most(schema.packed(index, schema.grid), 1))
+    return Layout(schema, cell_keys)
+
+
+def _least_count(signals: tuple[str, ...]) -> int:
+    """An item in some context needs a few answers to be worth a weight, and most such keys never get them."""
+    return 3 if len(signals) > 1 and "item" in signals else 1
+
+
+def _at_most(keys: Offsets, repeats: int) -> Offsets:
+    """Sorted keys, without each one's further repeats."""
+    return np.concatenate((keys[:repeats], keys[repeats:][keys[repeats:] != keys[:-repeats]]))
+
+
+def _keys_of(piece: Piece, schema: Schema, rates: Rates) -> list[Offsets]:
+    found: list[list[Offsets]] = [[] for _ in range(schema.step_indexes)]
+    for _, signals in piece.signals(rates):
+        for index, keys in enumerate(found):
+            keys.append(_at_most(schema.packed(index, signals.codes), _least_count(schema.keys[index])))
+    return [
+        _at_most(np.sort(np.concatenate(found.pop(0))), _least_count(keys))
+        for keys in schema.keys[: len(found)]
+    ]
+
+
+def designs_of(piece: Piece, layout: Layout, rates: Rates) -> list[Design]:
+    """All that later passes need of a piece."""
+    learners = piece.shards[0].log.labels("learner").names
+    return [
+        Design(
+            steps.offsets,
+            steps.outcomes,
+            piece.attempts.skills[steps.skills],
+            _held_out(learners, steps.learners),
+            signals.codes[:, context.TRIES] == 0,
+            layout.cells(signals.codes),
+            signals.values.astype(np.float32),
+        )
+        for steps, signals in piece.signals(rates)
+    ]
+
+
+def _held_out(names: pl.Series, learners: Codes) -> Flags:
+    """About a quarter of the learners, by their ids alone, wherever their rows are."""
+    distinct, places = np.unique(learners, return_inverse=True)
+    # A CRC's own low bits follow patterns in the ids; a multiplication's high bits do not.
+    mixed = np.array(
+        [crc32(name.encode()) for name in names.gather(distinct).to_list()], np.uint32
+    ) * np.uint32(2654435761)
+    return (mixed >> 30 == 0)[places]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """The sum over all pieces."""
+
+    designs: Pieces[list[Design]]
+    layout: Layout
+    sides: tuple[bool, bool] = (True, True)
+    """Whether it covers the learners who are not held out, and whether those who are."""
+
+    def __call__(self, weights: Floats) -> tuple[float, Floats]:
+        """The log-likelihood and its gradient."""
+        return self._sum(weights, False)[:2]
+
+    def curvature(self, weights: Floats) -> Floats:
+        """About the diagonal of the negated Hessian."""
+        return self._sum(weights, True)[2]
+
+    def _sum(self, weights: Floats, curved: bool) -> tuple[float, Floats, Floats]:
+        layout, ladders = self.layout, self.layout.ladders(weights)
+        parts = self.designs.map(
+            _pass, self.sides, layout.terms, weights, ladders.starts, ladders.moves, curved
+        )
+        log_likelihood, gradient, curvature, *counts = (
+            sum(part[1:], start=part[0]) for part in zip(*parts, strict=True)
+        )
+        level_gradient, level_curvature = ladders.slopes(*counts)
+        layout.add_from_levels(level_gradient, gradient)
+        empty_cells = layout.terms.first_weights[:-1]
+        gradient[empty_cells] = 0.0
+        if curved:
+            layout.add_from_levels(_SEEN_SHARE * level_curvature, curvature)
+            curvature[empty_cells] = 0.0
+        return log_likelihood, gradient, curvature
+
+
+def _pass(
+    designs: list[Design],
+    sides: tuple[bool, bool],
+    terms: Terms,
+    weights: Floats,
+    starts: Floats,
+    moves: Floats,
+    curved: bool,
+) -> tuple[float, Floats, Floats, Floats, Floats]:
+    longest = max(int(np.diff(design.offsets).max(initial=0)) for design in designs)
+    levels, lapses = starts.shape[1], terms.channel_starts[LAPSE + 1] > terms.channel_starts[LAPSE]
+    room = Chain(
+        Ladder.of(levels, 1),
+        np.array([0, longest]),
+        np.empty(longest, np.int8),
+        starts,
+        np.zeros(1, np.int32),
+        np.empty((longest, levels)),
+        np.arange(longest, dtype=np.int32),
+        moves,
+        np.empty(longest, np.int32),
+        np.empty(longest if lapses else 0),
+    )
+    posterior = Posterior.room_for(room)
+    sums = Sums(np.zeros(len(weights)), np.zeros(len(weights) if curved else 0), np.zeros_like(starts))
+    channels, slopes = np.empty((longest, joint.STEP_CHANNELS)), np.zeros((2, joint.STEP_CHANNELS))
+    log_likelihood = sum(
+        joint.accumulate(design, sides, terms, weights, room, posterior, channels, slopes, sums)
+        for design in designs
+    )
+    return log_likelihood, sums.gradient, sums.curvature, sums.start_counts, posterior.move_counts

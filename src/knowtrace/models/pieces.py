@@ -1,0 +1,34 @@
+"""Data in pieces that stay where they are, be that this process or a cluster's workers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from knowtrace.models.workers import Workers
+
+_Piece = TypeVar("_Piece", covariant=True)
+_Result = TypeVar("_Result")
+
+
+class Pieces(Protocol[_Piece]):
+    """`work` is a module-level function of a piece and `arguments`, and changes neither."""
+
+    def map(self, work: Callable[..., _Result], *arguments: Any) -> list[_Result]:
+        """Bring back each piece's result, in order."""
+
+    def derive(self, work: Callable[..., _Result], *arguments: Any) -> "Pieces[_Result]":
+        """Leave each piece's result beside it."""
+
+
+@dataclass(frozen=True, eq=False)
+class LocalPieces(Generic[_Piece]):
+    """Pieces in memory, shared among threads."""
+
+    pieces: Sequence[_Piece]
+    workers: Workers
+
+    def map(self, work: Callable[..., _Result], *arguments: Any) -> list[_Result]:
+        return self.workers.map(lambda piece: work(piece, *arguments), self.pieces)
+
+    def derive(self, work: Callable[..., _Result], *arguments: Any) -> Pieces[_Result]:
+        return LocalPieces(self.map(work, *arguments), self.workers)
