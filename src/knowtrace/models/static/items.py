@@ -8,10 +8,11 @@ from scipy import sparse, special
 
 from knowtrace.data.labels import BLANK, positions
 from knowtrace.kernels.jit import RIGHT, Codes, Floats
+from knowtrace.kernels.marginal import GUESSING, INTERCEPT, SLOPE
 from knowtrace.models.evidence import Evidence
 from knowtrace.models.fitted import Fit
 from knowtrace.models.item_bank import ItemBank
-from knowtrace.models.static.likelihood import MarginalLikelihood, Tying, curves_of, maximise
+from knowtrace.models.static.likelihood import MarginalLikelihood, Maximum, Tying, curves_of, maximise
 from knowtrace.models.static.parameters import StaticParameters
 from knowtrace.models.steps import sorted_by_code
 from knowtrace.models.workers import Workers
@@ -53,28 +54,7 @@ def fit_items(
     curve_of, curves = _curves(evidence, rows[order])
     likelihood = MarginalLikelihood(offsets, log.outcomes[rows[order]], curve_of, workers)
 
-    rates = (curves.rights + 0.5) / (curves.answers + 1)
-    information = curves.answers * rates * (1 - rates)
-    nothing = np.zeros(len(rates))
-    # Knowing more of each learner says ever less about the spread of all.
-    spread_known = min(information.sum(), 2.0 * len(learners.names))
-    tyings = [
-        _shared(len(rates), spread_known, _LOG_SLOPE, item_prior)
-        if curve == "1pl"
-        else _nested(curves, nothing, 0.6 * information, _LOG_SLOPE, item_prior),
-        _nested(curves, special.logit(rates), information, _INTERCEPT, item_prior),
-        _nested(curves, nothing + _GUESSING_LOGIT.centre, 0.03 * curves.answers, _GUESSING_LOGIT, item_prior)
-        if curve == "3pl"
-        else Tying.fixed(nothing - np.inf),
-    ]
-    found = maximise(likelihood, tyings, max_iterations)
-
-    stand_ins = np.array(
-        [
-            tying.offset[0] + (x[-count - 1 :] if len(x) > 1 else np.full(count + 1, x.sum()))
-            for tying, x in zip(tyings, found.x, strict=True)
-        ]
-    )
+    found, stand_ins = _search(likelihood, curves, curve, item_prior, max_iterations)
     if (
         item_prior is None
     ):  # Nothing then ties a skill's values to its items', or the last ones to the skills'.
@@ -90,8 +70,55 @@ def fit_items(
     parameters = StaticParameters.of(
         evidence, bank, np.zeros(count + 1), np.full(count + 1, spread), doubtful, True
     )
-    free = len(rates) * int(curve[0]) + (curve == "1pl")
+    free = len(curves.answers) * int(curve[0]) + (curve == "1pl")
     return Fit(parameters, found.log_likelihood, likelihood.answers, found.converged, found.iterations, free)
+
+
+def _search(
+    likelihood: MarginalLikelihood,
+    curves: _Curves,
+    curve: str,
+    scale: float | None,
+    max_iterations: int | None,
+) -> tuple[Maximum, Floats]:
+    """The maximum, and the (3, skills + 1) values that each skill's items, and all skills, are drawn around.
+
+    Under priors, those centres are fitted first, while a skill's items share a slope and guessing, and are
+    then held. Otherwise a log with far more items than learners would shift and stretch all abilities, so
+    that slopes could do the intercepts' work at a lower price.
+    """
+    (count, skills), parts = curves.skills.shape, int(curve[0])
+    rates = (curves.rights + 0.5) / (curves.answers + 1)
+    known = curves.answers * rates * (1 - rates)
+    priors, information = (
+        (_LOG_SLOPE, _INTERCEPT, _GUESSING_LOGIT),
+        (0.6 * known, known, 0.03 * curves.answers),
+    )
+    rough = (np.zeros(count), special.logit(rates), np.full(count, _GUESSING_LOGIT.centre))
+    fitted = ((INTERCEPT,), (SLOPE, INTERCEPT), (SLOPE, INTERCEPT, GUESSING))[parts - 1]
+    # Knowing more of each learner says ever less about the spread of all.
+    spread = _shared(count, min(known.sum(), 2.0 * likelihood.sequences), _LOG_SLOPE, scale)
+    tyings = [spread, spread, Tying.fixed(np.full(count, -np.inf))]
+    for part in fitted:
+        items = curves.items if part == INTERCEPT or scale is None else 0
+        tyings[part] = _nested(curves.skills, items, rough[part], information[part], priors[part], scale)
+    found = maximise(likelihood, tyings, max_iterations)
+    centres = np.array(
+        [
+            tyings[part].offset[0] + (x[-skills - 1 :] if part in fitted else np.full(skills + 1, x.sum()))
+            for part, x in enumerate(found.x)
+        ]
+    )
+    if scale is None or parts == 1 or curves.items == 0:
+        return found, centres
+    for part in range(parts):
+        held, items = curves.skills @ centres[part, :-1], curves.items
+        prior = sparse.eye_array(items) / (scale * priors[part].item)
+        first = (found.values[part] - held)[:items]
+        tyings[part] = Tying(held, sparse.eye_array(count, items), prior, first, information[part][:items])
+    freed = maximise(likelihood, tyings, max_iterations)
+    iterations = found.iterations + freed.iterations
+    return freed._replace(converged=found.converged and freed.converged, iterations=iterations), centres
 
 
 def _curves(evidence: Evidence, rows: Any) -> tuple[Codes, _Curves]:
@@ -120,13 +147,15 @@ def _shared(count: int, curvature: float, prior: _Prior, scale: float | None) ->
     return Tying(np.full(count, prior.centre), design, precision, np.zeros(1), np.array([curvature]))
 
 
-def _nested(curves: _Curves, rough: Floats, information: Floats, prior: _Prior, scale: float | None) -> Tying:
-    """x is a value for each item, then for each skill, then for all skills.
+def _nested(
+    shares: Any, items: int, rough: Floats, information: Floats, prior: _Prior, scale: float | None
+) -> Tying:
+    """x is a value for each of the first `items` curves, then for each skill, then for all skills.
 
     A thin item's value moves with its skill's, and a well-known item's does not. The search is far shorter
     when each item's x is measured from as much of its skill's value as it follows.
     """
-    (count, skills), items = curves.skills.shape, curves.items
+    count, skills = shares.shape
     item, skill, overall = (
         (0, 0, 0) if scale is None else (1 / (scale * prior.item), 1 / prior.skill, 1 / prior.overall)
     )
@@ -135,12 +164,12 @@ def _nested(curves: _Curves, rough: Floats, information: Floats, prior: _Prior, 
     design = sparse.hstack(
         (
             sparse.eye_array(count, items),
-            sparse.diags_array(follows) @ curves.skills,
+            sparse.diags_array(follows) @ shares,
             sparse.csr_array((count, 1)),
         ),
         format="csr",
     )
-    apart = (sparse.diags_array(follows - 1) @ curves.skills)[:items]
+    apart = (sparse.diags_array(follows - 1) @ shares)[:items]
     precision = sparse.block_array(
         [
             [item * sparse.eye_array(items), item * apart, None],
@@ -149,6 +178,6 @@ def _nested(curves: _Curves, rough: Floats, information: Floats, prior: _Prior, 
         ]
     )
     rough = rough - prior.centre
-    of_skills = (curves.skills.T @ (information * rough)) / (curves.skills.T @ information + 1)
+    of_skills = (shares.T @ (information * rough)) / (shares.T @ information + 1)
     first = np.concatenate((((1 - follows) * rough)[:items], of_skills, [of_skills.mean()]))
     return Tying(np.full(count, prior.centre), design, precision, first, design.power(2).T @ information)

@@ -34,7 +34,7 @@ class MarginalLikelihood:
                 offsets[cut[0] : cut[1] + 1] - own.start, outcomes[own], codes.astype(np.int32), windows
             )
 
-        self.answers, self._workers = len(outcomes), workers
+        self.answers, self.sequences, self._workers = len(outcomes), len(offsets) - 1, workers
         self._pieces = workers.map(piece, even_cuts(offsets, _SMALLEST_PIECE, _LARGEST_PIECE))
 
     def at(self, values: Floats) -> tuple[float, Floats]:
