@@ -188,7 +188,7 @@ def _correct_curvature(memory: Floats, scratch: Floats) -> None:
         bent[parameter] = _dot(scratch[_CURVATURE + parameter], moved)
     expected, found = _dot(bent, moved), _dot(change, moved)
     # Over a long step the curvature itself changes, and the difference says little about its end.
-    if 0.05 * expected < found and 0.0 < expected < 30.0:
+    if 1e-4 * expected < found and 0.0 < expected < 30.0:
         for row in range(PARAMETERS):
             for column in range(PARAMETERS):
                 correction = change[row] * change[column] / found - bent[row] * bent[column] / expected
