@@ -33,16 +33,20 @@ def fit(
 
     Example: knowtrace fit answers.csv -o model.json --learner Student
     """
-    if is_table(output):
-        raise InputError(
-            f"A model is saved as JSON, but {output} is named like a table. Use -o model.json; "
-            "`knowtrace params` then writes the table."
-        )
+    check_model_output(output)
     unfitted = new_model(model, options)
     answers = read(log, reader, unfitted.columns)
     fitted = unfitted.fit(answers)
     fitted.save(output)
     note(*summary_lines(fitted, already_said=answers.reading.left_out), f"Saved the model to {output}.")
+
+
+def check_model_output(output: Path) -> None:
+    if is_table(output):
+        raise InputError(
+            f"A model is saved as JSON, but {output} is named like a table. Use -o model.json; "
+            "`knowtrace params` then writes the table."
+        )
 
 
 def summary_lines(model: "Model", already_said: dict[str, int] | None = None) -> list[str]:
@@ -59,6 +63,11 @@ def summary_lines(model: "Model", already_said: dict[str, int] | None = None) ->
         "for a constant rate (lower is better).",
         f"Converged in {steps}." if summary.converged else f"Not converged after {steps}.",
     ]
+    if summary.free_parameters is not None:
+        lines.append(
+            f"Log-likelihood {summary.log_likelihood:,.1f} with {counted(summary.free_parameters, 'parameter')}: "
+            f"AIC {summary.aic:,.1f}, BIC {summary.bic:,.1f}."
+        )
     skills_by_reason = defaultdict(list)
     for skill, reason in summary.doubtful.items():
         skills_by_reason[reason].append(skill)

@@ -1,15 +1,16 @@
 """Reading a command's log and model."""
 
 import sys
+import warnings
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from knowtrace.cli.console import counted, note
 from knowtrace.data.options import ReadOptions
 from knowtrace.data.sources import SUFFIXES
-from knowtrace.errors import InputError
+from knowtrace.errors import InputError, ReadingNote
 from knowtrace.progress import report
 
 if TYPE_CHECKING:
@@ -62,12 +63,22 @@ def is_table(path: Path) -> bool:
     return Path(path.name.lower().removesuffix(".gz")).suffix in SUFFIXES - {".json"}
 
 
+def from_params(table: Path, **classes_by: Any) -> "Model":
+    """BKT from a table of its parameters, passing on any doubt about them."""
+    from knowtrace.models.bkt import BKT
+
+    with warnings.catch_warnings(record=True, action="always", category=ReadingNote) as heard:
+        model = BKT.from_params(table, **classes_by)
+    for warning in heard:
+        note(str(warning.message))
+    return model
+
+
 def load_model(path: Path, threads: int | None = None) -> "Model":
     """A saved model, or classic BKT from a table of its parameters."""
-    from knowtrace.models.bkt import BKT
     from knowtrace.models.registry import load
 
-    model = BKT.from_params(path) if is_table(path) else load(path)
+    model = from_params(path) if is_table(path) else load(path)
     model.threads = threads
     return model
 

@@ -1,6 +1,7 @@
 """The options of the models, as the command line spells them."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 import typer
@@ -11,20 +12,49 @@ if TYPE_CHECKING:
     from knowtrace.models.base import Model
 
 
-class ModelOptions(TypedDict, total=False):
+def _column(description: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=description)
+
+
+class ClassOptions(TypedDict, total=False):
+    """The columns whose values get BKT parameters of their own."""
+
+    guess_slip_by: Annotated[str | None, _column("A guess and slip for each of its values, such as item.")]
+    learn_by: Annotated[str | None, _column("A learn rate for each of its values.")]
+    learn_by_pair: Annotated[str | None, _column("A learn rate for each value and the one before it.")]
+    prior_by: Annotated[str | None, _column("A prior for each of its values, or by first-answer.")]
+
+
+class ModelOptions(ClassOptions, total=False):
     """One line for each keyword that some model takes: its type, then its help or a whole `typer.Option`.
 
     Only what the user gave is passed on, so each model keeps its own defaults and refuses what it lacks.
     """
 
+    forgets: Annotated[bool | None, "Let a known skill be forgotten."]
+    learner_offsets: Annotated[bool | None, "Shift prior and learn for each learner, across skills."]
+    per_learner: Annotated[bool | None, "Give each learner parameters of their own on each skill."]
+    standard_errors: Annotated[bool | None, "Work them out for classes and learners too, which takes time."]
+    skills: Annotated[
+        list[str] | None, typer.Option("--only-skill", metavar="SKILL", help="Fit only this one. Repeatable.")
+    ]
+    warm_start: Annotated[Path | None, typer.Option(metavar="MODEL", help="Start from this saved model.")]
+    initial: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[SKILL:]NAME=VALUE", help="Where the solver starts a parameter. Repeatable."),
+    ]
     solver: Annotated[str | None, "How to fit: scoring, em, cg (conjugate gradients) or grid."]
     bounds: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=LOW:HIGH", help="Limit a parameter, as in guess=0:0.3. Repeatable."),
+        typer.Option(
+            metavar="[SKILL:]NAME=LOW:HIGH", help="Limit a parameter, as in guess=0:0.3. Repeatable."
+        ),
     ]
     fixed: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=VALUE", help="Hold a parameter still, as in slip=0.1. Repeatable."),
+        typer.Option(
+            metavar="[SKILL:]NAME=VALUE", help="Hold a parameter still, as in slip=0.1. Repeatable."
+        ),
     ]
     levels: Annotated[int | None, "IRT-BKT: how many levels; 7 by default."]
     curve: Annotated[str | None, "irt and irt-bkt: the item curve, 1pl (the default), 2pl or 3pl."]
@@ -61,6 +91,7 @@ def _range(text: str) -> tuple[float, float]:
 _PAIRS: dict[str, tuple[Callable[[str], object], str]] = {
     "bounds": (_range, "guess=0:0.3"),
     "fixed": (float, "slip=0.1"),
+    "initial": (float, "prior=0.3"),
 }
 
 
@@ -68,17 +99,29 @@ def new_model(name: str, options: ModelOptions) -> "Model":
     """The unfitted model that `--model` and the model options describe."""
     keywords: dict[str, Any] = dict(options)
     for option in _PAIRS.keys() & keywords.keys():
-        keywords[option] = dict(_pair(option, text) for text in keywords[option])
+        keywords[option] = _by_name(option, keywords[option])
 
     from knowtrace.models.registry import make_model
 
     return make_model(name, **keywords)
 
 
+def _by_name(option: str, texts: list[str]) -> dict[str, Any]:
+    """Values by name, and for `SKILL:NAME=VALUE` by skill and then name."""
+    values: dict[str, Any] = {}
+    for name, value in (_pair(option, text) for text in texts):
+        skill, _, name = name.rpartition(":")
+        own = values.setdefault(skill, {}) if skill else values
+        if not isinstance(own, dict) or isinstance(own.get(name), dict):
+            raise InputError(f"--{option} uses {skill or name!r} for both a skill and a parameter.")
+        own[name.strip()] = value
+    return values
+
+
 def _pair(option: str, text: str) -> tuple[str, object]:
     read, example = _PAIRS[option]
     try:
-        name, value = text.split("=")
+        name, value = text.rsplit("=", 1)
         return name.strip(), read(value)
     except ValueError:
         raise InputError(f"Cannot read --{option} {text!r}. Write it as in --{option} {example}.") from None

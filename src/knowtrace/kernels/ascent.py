@@ -30,6 +30,8 @@ CLIMBING, CONVERGED, STOPPED = range(3)
 # Where a learner who is always wrong settles is pulled back beyond the first, and never reaches the second.
 PLATEAU_PULL, PLATEAU_LIMIT = 0.5, 0.9
 _PULL_STRENGTH = 2.0
+# Likewise learn + forget, short of 1, so that a step can slide along that limit and does not stop at it.
+_SUM_PULL, _SUM_STRENGTH = 0.8, 0.5
 # A start has converged when a Newton step promises less than this, in log-likelihood.
 TOLERANCE = 1e-4
 
@@ -74,6 +76,23 @@ def _allowed(point: Floats, guarded: bool) -> bool:
     return ordered and (not guarded or _plateau(point) < PLATEAU_LIMIT)
 
 
+@inlined
+def _room_for_sum(problem: Problem, group: int, point: Floats) -> float:
+    """How far learn + forget is from 1, where that is pulled back; elsewhere infinite."""
+    total = point[LEARN] + point[FORGET]
+    least = problem.lower[group, LEARN] + problem.lower[group, FORGET]
+    pulled = point[FORGET] > 0.0 and total > _SUM_PULL and least < 1.0
+    return 1.0 - total if pulled else np.inf  # type: ignore[no-any-return]
+
+
+@inlined
+def _bend_for_sum(problem: Problem, group: int, scratch: Floats) -> None:
+    bend = _SUM_STRENGTH / _room_for_sum(problem, group, scratch[_TRIAL]) ** 2
+    for row in (LEARN, FORGET):
+        for column in (LEARN, FORGET):
+            scratch[_CURVATURE + row, column] += bend
+
+
 @subroutine
 def _penalise(problem: Problem, group: int, scratch: Floats) -> tuple[float, float]:
     """The trial's log prior and the pull's curvature. Also adds to its slope, and finds the plateau's."""
@@ -88,6 +107,11 @@ def _penalise(problem: Problem, group: int, scratch: Floats) -> tuple[float, flo
             weight = problem.weights[group, parameter]
             value += weight * (centre * np.log(chance) + (1.0 - centre) * np.log(1.0 - chance))
             slope[parameter] += weight * (centre - chance) / (chance * (1.0 - chance))
+    room, width = _room_for_sum(problem, group, point), 1.0 - _SUM_PULL
+    if room < np.inf:
+        value += _SUM_STRENGTH * (np.log(room / width) + 1.0 - room / width)
+        for parameter in (LEARN, FORGET):
+            slope[parameter] -= _SUM_STRENGTH * (1.0 / room - 1.0 / width)
     if problem.guarded[group]:
         plateau, gap = _plateau(point), 1.0 - point[GUESS] - point[SLIP]
         rise[LEARN] = (1.0 - point[GUESS]) / gap
@@ -160,6 +184,7 @@ def _fisher_curvature(
         chance, centre = min(max(scratch[_TRIAL, row], 1e-9), 1.0 - 1e-9), problem.centres[group, row]
         sharpness = centre / (chance * chance) + (1.0 - centre) / ((1.0 - chance) * (1.0 - chance))
         scratch[_CURVATURE + row, row] += problem.weights[group, row] * sharpness
+    _bend_for_sum(problem, group, scratch)
 
 
 @inlined
@@ -175,6 +200,7 @@ def _baum_welch_curvature(
         scratch[_CURVATURE + row, row] += total / max(
             scratch[_TRIAL, row] * (1.0 - scratch[_TRIAL, row]), 1e-12
         )
+    _bend_for_sum(problem, group, scratch)
 
 
 @inlined

@@ -1,26 +1,27 @@
 """Bayesian Knowledge Tracing (Corbett and Anderson 1995), and its variants."""
 
 import os
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
+from knowtrace.data.frames import is_pandas
 from knowtrace.data.log import Log, Table
+from knowtrace.data.options import counted, listing
 from knowtrace.data.read import Source, read_log
-from knowtrace.errors import InputError
-from knowtrace.kernels.ascent import PLATEAU_LIMIT, Problem
-from knowtrace.kernels.forest import ANSWERS, GUESS, PRIOR, SEQUENCES, SLIP
+from knowtrace.errors import InputError, ReadingNote
+from knowtrace.kernels.ascent import Problem
+from knowtrace.kernels.forest import ANSWERS, SLIP
 from knowtrace.kernels.jit import Floats
 from knowtrace.models import bkt_options, limits
-from knowtrace.models.base import MASTERY_THRESHOLD, Model, check_choice, check_number, check_whole
+from knowtrace.models.base import Model, check_choice, check_number, check_whole
 from knowtrace.models.bkt_classes import Tie
 from knowtrace.models.bkt_individual import individualise
-from knowtrace.models.bkt_parameters import BKTParameters, error_columns, pooled
+from knowtrace.models.bkt_parameters import BKTParameters, skills_fitted
 from knowtrace.models.bkt_table import read_parameters
-from knowtrace.models.doubts import doubts
 from knowtrace.models.fitted import Fit, Parameters
 from knowtrace.models.solvers import SOLVERS, Solution, solve
 from knowtrace.models.steps import shards_of
@@ -82,7 +83,7 @@ class BKT(Model):
             if not isinstance(getattr(self, flag), bool):
                 raise InputError(f"{flag} must be True or False, not {getattr(self, flag)!r}.")
         check_choice("solver", self.solver, SOLVERS)
-        limits.boxes(self.bounds, self.fixed, self.forgets)
+        limits.boxes(self.bounds, self.fixed, limits.safe_upper(self.forgets))
         bkt_options.check_initial(self.initial)
         if self.max_iterations is not None:
             check_whole("max_iterations", self.max_iterations, 1, 10**6)
@@ -120,14 +121,30 @@ class BKT(Model):
         return bkt_options.columns_read(self._ties())
 
     @classmethod
-    def from_params(cls, table: Any) -> "BKT":
+    def from_params(cls, table: Any, **classes_by: str) -> "BKT":
         """A model that needs no fit, from columns `skill`, `prior`, `learn`, `guess` and `slip`.
 
         `forget` is optional. The skill `*` covers all that have no row; without it, they get the average.
+        A row with an `item`, or with `by` and `class` as `classes` gives them, is for that class alone.
+
+        The table may also be pyBKT's `params()`. If that has classes, name their column with
+        `guess_slip_by`, `learn_by`, `learn_by_pair` or `prior_by`.
         """
-        model = cls()
-        model._parameters = read_parameters(table)
-        model._gives_pandas = type(table).__module__.startswith("pandas")
+        for option in classes_by:
+            check_choice("An option of from_params", option, bkt_options.BY_COLUMN)
+        options: dict[str, Any] = classes_by
+        parameters = read_parameters(table, cls(**options)._ties())
+        options = {tie.option: tie.column for tie in parameters.classes}
+        model = cls(forgets=parameters.forgets, **options)
+        model._parameters = parameters
+        model._gives_pandas = is_pandas(table)
+        if unsafe := parameters.skills.filter(parameters.notes["doubtful"].is_not_null()).to_list():
+            warnings.warn(
+                f"These parameters are unsafe for {counted(len(unsafe), 'skill')} ({listing(unsafe, 5)}), "
+                "and are used as they are. The doubtful column of params says why.",
+                ReadingNote,
+                stacklevel=2,
+            )
         return model
 
     def fit(self, log: Source) -> Self:
@@ -152,6 +169,7 @@ class BKT(Model):
         fit = self.fit_likelihood(trees, skills, workers)
         if not self.tied:
             return fit
+        tallies = trees.tallies
         del trees
         assert isinstance(fit.parameters, BKTParameters)
         seen = skills.is_in(fit.parameters.skills.implode()).to_numpy()
@@ -171,10 +189,19 @@ class BKT(Model):
                 shrinkage=shrinkage["per_learner"],
                 standard_errors=self.standard_errors,
             )
-        from knowtrace.models.bkt_tied import Variant, fit_tied
+        from knowtrace.models.bkt_tied import fit_tied
+        from knowtrace.models.bkt_tying import Layout, Variant
 
-        variant = Variant(ties, self.learner_offsets, shrinkage, self.standard_errors, self.max_iterations)
-        return fit_tied(fit, log, problem, variant, self._warm(), workers)
+        slips = self._problem(skills, of_classes=True).upper[seen, SLIP]
+        variant = Variant(ties, self.learner_offsets, shrinkage, slips)
+        return fit_tied(
+            Layout(log, variant, problem, fit.parameters.values[:-1], workers),
+            tallies[seen],
+            self._warm(),
+            workers,
+            max_iterations=self.max_iterations,
+            standard_errors=self.standard_errors,
+        )
 
     def fit_likelihood(self, likelihood: Likelihood, skills: pl.Series, workers: Workers) -> Fit:
         """Fit the skills of a likelihood, wherever its data is."""
@@ -185,11 +212,14 @@ class BKT(Model):
         seen = answers > 0
         if self.skills is not None:
             seen &= skills.is_in(self.skills).to_numpy()
-        values = solution.values[seen]
-        parameters = BKTParameters(
-            skills.filter(seen),
-            np.vstack((values, pooled(values, np.sqrt(answers[seen])))),
-            _notes(solution, problem, likelihood.tallies).filter(seen),
+        found = (
+            solution.values,
+            solution.standard_errors(problem),
+            solution.log_likelihoods,
+            solution.converged,
+        )
+        parameters = skills_fitted(
+            skills.filter(seen), *(rows[seen] for rows in (*found, likelihood.tallies))
         )
         return Fit(
             parameters,
@@ -209,8 +239,9 @@ class BKT(Model):
         given = {option: getattr(self, option) for option in bkt_options.BY_COLUMN}
         return [bkt_options.tie(option, column) for option, column in given.items() if column is not None]
 
-    def _problem(self, skills: pl.Series) -> Problem:
-        return limits.problem_of(self._for_chosen("bounds"), self._for_chosen("fixed"), self.forgets, skills)
+    def _problem(self, skills: pl.Series, of_classes: bool = False) -> Problem:
+        bounds, fixed = self._for_chosen("bounds"), self._for_chosen("fixed")
+        return limits.problem_of(bounds, fixed, limits.safe_upper(self.forgets, of_classes), skills)
 
     def _for_chosen(self, option: str) -> limits.Setting:
         """An option, without what it says of skills that are not to be fitted."""
@@ -234,30 +265,7 @@ class BKT(Model):
     def _stored_options(self) -> dict[str, Any]:
         """Where a fit started from is no part of the model that it made."""
         options = super()._stored_options()
-        return {name: bkt_options.as_json(value) for name, value in options.items() if name != "warm_start"}
+        return {name: value for name, value in options.items() if name != "warm_start"}
 
     def _from_tables(self, tables: dict[str, pl.DataFrame]) -> Parameters:
         return BKTParameters.from_tables(tables)
-
-
-def _notes(solution: Solution, problem: Problem, tallies: Floats) -> pl.DataFrame:
-    values, plateau = solution.values, limits.plateau(solution.values)
-    unsafe = (plateau >= MASTERY_THRESHOLD) | (values[:, PRIOR] >= MASTERY_THRESHOLD)
-    of_the_fit = {
-        "weak: answers barely tell known from unknown": values[:, GUESS] + values[:, SLIP] > 0.9,
-        "weak: learners who know it are right only half the time": values[:, SLIP] >= 0.5,
-        "at the safe limit: wrong answers hardly hold mastery down": ~unsafe
-        & (plateau > PLATEAU_LIMIT - 0.05),
-        "unsafe: the fixed values or bounds let wrong answers leave it mastered": unsafe,
-        "the solver did not converge": ~solution.converged,
-    }
-    return pl.DataFrame(
-        [
-            *error_columns(solution.standard_errors(problem)),
-            pl.Series("answers", tallies[:, ANSWERS].astype(np.int64)),
-            pl.Series("learners", tallies[:, SEQUENCES].astype(np.int64)),
-            pl.Series("log_likelihood", solution.log_likelihoods),
-            pl.Series("converged", solution.converged),
-            doubts(tallies, of_the_fit),
-        ]
-    )

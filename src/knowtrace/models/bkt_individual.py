@@ -62,7 +62,7 @@ def individualise(
             parameters.skills.gather(skills).alias("skill"),
             log.labels("learner").names.gather(sequences.learners[block]).alias("class"),
             *map(pl.Series, PARAMETER_NAMES, solution.values.T),
-            *(error_columns(solution.standard_errors(pairs)) if standard_errors else []),
+            *error_columns(solution.standard_errors(pairs) if standard_errors else None),
             pl.Series("answers", answers),
         ]
         parts.append(pl.DataFrame(columns).filter(own))

@@ -1,7 +1,6 @@
 """What BKT's options mean for a given log: its classes' columns, its chosen skills, and where to start."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +15,7 @@ from knowtrace.kernels.jit import Floats
 from knowtrace.models.base import check_number
 from knowtrace.models.bkt_classes import FIRST_ANSWER, Tie
 from knowtrace.models.bkt_parameters import BKTParameters
-from knowtrace.models.limits import PARAMETER_NAMES, Setting, by_skill, places, skill_name
+from knowtrace.models.limits import PARAMETER_NAMES, Setting, by_skill, places
 from knowtrace.models.solvers import STARTS
 
 BY_COLUMN = ("prior_by", "learn_by", "learn_by_pair", "guess_slip_by")
@@ -94,12 +93,3 @@ def starts(initial: Setting, warm: BKTParameters | None, skills: pl.Series) -> F
         for name, value in values.items():
             points[where, :, PARAMETER_NAMES.index(name)] = value
     return points
-
-
-def as_json(value: object) -> object:
-    """An option with numpy's numbers as Python's, and text for its keys."""
-    if isinstance(value, Mapping):
-        return {skill_name(key): as_json(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [as_json(entry) for entry in value]
-    return value.item() if isinstance(value, np.generic) else value

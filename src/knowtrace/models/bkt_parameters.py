@@ -9,11 +9,15 @@ import polars as pl
 
 from knowtrace.data.labels import BLANK
 from knowtrace.data.log import Log
+from knowtrace.kernels.ascent import PLATEAU_LIMIT
 from knowtrace.kernels.chain import MARGIN, Ladder
-from knowtrace.kernels.forest import FORGET, GUESS, LEARN, PRIOR, SLIP
+from knowtrace.kernels.forest import ANSWERS, FORGET, GUESS, LEARN, PRIOR, SEQUENCES, SLIP
 from knowtrace.kernels.jit import RIGHT, Codes, Flags, Floats
+from knowtrace.models.base import MASTERY_THRESHOLD
 from knowtrace.models.bkt_classes import FIRST_ANSWERS, TIED, Lookup, Tie
+from knowtrace.models.doubts import doubts
 from knowtrace.models.fitted import Planner
+from knowtrace.models.intervals import ERROR
 from knowtrace.models.limits import PARAMETER_NAMES, plateau
 from knowtrace.models.tabular import NOTHING, OUTCOME, Ids, TabularParameters, Ties, previous
 
@@ -27,7 +31,7 @@ class LearnerOffsets:
     learners: pl.DataFrame
     """`learner`, `prior_offset`, `learn_offset` and `answers`."""
     ranges: pl.DataFrame
-    """`lowest_prior`, `highest_prior` and the same of learn, with a row for each of `BKTParameters.values`."""
+    """`lowest_prior`, `highest_prior` and the same of learn, for each row of `BKTParameters.values`."""
 
     @cached_property
     def _arrays(self) -> dict[int, tuple[Floats, Floats, Floats]]:
@@ -79,6 +83,11 @@ class BKTParameters(TabularParameters):
             {tie: tables[tie.option] for tie in ties},
             LearnerOffsets(tables["offsets"], tables["ranges"]) if "offsets" in tables else None,
         )
+
+    @property
+    def forgets(self) -> bool:
+        classes = (table["forget"].sum() for table in self.classes.values() if "forget" in table)
+        return bool(self.values[:, FORGET].any()) or any(classes)
 
     @cached_property
     def known(self) -> Mapping[str, pl.Series]:
@@ -219,8 +228,7 @@ class BKTParameters(TabularParameters):
 
     def _without_forgetting(self, table: pl.DataFrame) -> pl.DataFrame:
         """Leave out a column that would be 0 throughout."""
-        forgets = "forget" in table.columns and (table["forget"] > 0).any()
-        return table if forgets else table.drop("forget", "forget_se", strict=False)
+        return table if self.forgets else table.drop("forget", "forget_se", strict=False)
 
 
 def pooled(values: Floats, weights: Floats) -> Floats:
@@ -233,9 +241,42 @@ def pooled(values: Floats, weights: Floats) -> Floats:
     return mean
 
 
-def error_columns(errors: Floats, parameters: tuple[int, ...] = TIED["per_learner"]) -> list[pl.Series]:
+def skills_fitted(
+    skills: pl.Series,
+    values: Floats,
+    errors: Floats | None,
+    log_likelihoods: Floats,
+    converged: Flags,
+    tallies: Floats,
+) -> BKTParameters:
+    """A solver's results for skills that have answers, with the notes that go beside them."""
+    settles = plateau(values)
+    unsafe = (settles >= MASTERY_THRESHOLD) | (values[:, PRIOR] >= MASTERY_THRESHOLD)
+    of_the_fit = {
+        "weak: answers barely tell known from unknown": values[:, GUESS] + values[:, SLIP] > 0.9,
+        "weak: learners who know it are right only half the time": values[:, SLIP] >= 0.499,
+        "at the safe limit: wrong answers hardly hold mastery down": ~unsafe
+        & (settles > PLATEAU_LIMIT - 0.05),
+        "unsafe: the fixed values or bounds let wrong answers leave it mastered": unsafe,
+        "the solver did not converge": ~converged,
+    }
+    notes = [
+        *error_columns(errors),
+        pl.Series("answers", tallies[:, ANSWERS].astype(np.int64)),
+        pl.Series("learners", tallies[:, SEQUENCES].astype(np.int64)),
+        pl.Series("log_likelihood", log_likelihoods),
+        pl.Series("converged", converged),
+        doubts(tallies, of_the_fit),
+    ]
+    rest = pooled(values, np.sqrt(tallies[:, ANSWERS]))
+    return BKTParameters(skills, np.vstack((values, rest)), pl.DataFrame(notes))
+
+
+def error_columns(
+    errors: Floats | None, parameters: tuple[int, ...] = TIED["per_learner"]
+) -> list[pl.Series]:
     """Standard errors, (rows, `parameters`), as a table's columns."""
     return [
-        pl.Series(f"{PARAMETER_NAMES[parameter]}_se", column, nan_to_null=True)
-        for parameter, column in zip(parameters, errors.T, strict=True)
+        pl.Series(PARAMETER_NAMES[parameter] + ERROR, column, nan_to_null=True)
+        for parameter, column in ([] if errors is None else zip(parameters, errors.T, strict=True))
     ]

@@ -27,6 +27,11 @@ def doubts(tallies: Floats, of_the_fit: Mapping[str, Flags]) -> pl.Series:
         < -_STANDARD_ERRORS * np.sqrt(tallies[:, TREND_VARIANCE]),
         **of_the_fit,
     }
+    return joined(reasons)
+
+
+def joined(reasons: Mapping[str, Flags]) -> pl.Series:
+    """For each skill, the reasons that hold of it, or null."""
     patterns = np.column_stack(list(reasons.values())) @ (1 << np.arange(len(reasons)))
     texts = {
         pattern: "; ".join(reason for bit, reason in enumerate(reasons) if pattern >> bit & 1) or None

@@ -19,7 +19,6 @@ from knowtrace.models.base import check_choice, check_number
 
 PARAMETER_NAMES = ("prior", "learn", "guess", "slip", "forget")
 
-_SAFE_UPPER = (0.94, 1.0, 1.0, 0.5, 0.0)
 # A weak Beta prior, worth two observations of each parameter. It keeps one-sided data off 0 and 1.
 _CENTRES = (0.4, 0.15, 0.25, 0.12, 0.05)
 _WEIGHT = 2.0
@@ -66,32 +65,35 @@ def places(option: str, names: Iterable[str], skills: pl.Series) -> Codes:
     return found
 
 
+def safe_upper(forgets: bool, of_classes: bool = False) -> Floats:
+    """The highest values by default. A hard item may be missed by most of those who know its skill."""
+    return np.array((0.94, 1.0, 1.0, 1.0 if of_classes else 0.5, 1.0 if forgets else 0.0))
+
+
 def boxes(
-    bounds: Setting | None, fixed: Setting | None, forgets: bool
+    bounds: Setting | None, fixed: Setting | None, safe: Floats
 ) -> tuple[tuple[Floats, Floats], dict[str, tuple[Floats, Floats]]]:
     """The `box` of all skills, and of each that has options of its own, which come first."""
     (all_bounds, own_bounds), (all_fixed, own_fixed) = by_skill("bounds", bounds), by_skill("fixed", fixed)
-    shared, own = box(all_bounds, all_fixed, forgets), {}
+    shared, own = box(all_bounds, all_fixed, safe), {}
     for skill in {**own_bounds, **own_fixed}:
         its_bounds, its_fixed = own_bounds.get(skill, {}), own_fixed.get(skill, {})
         try:
             own[skill] = box(
                 {name: bound for name, bound in all_bounds.items() if name not in its_fixed} | its_bounds,
                 {name: value for name, value in all_fixed.items() if name not in its_bounds} | its_fixed,
-                forgets,
+                safe,
             )
         except InputError as error:
             raise InputError(f"Skill {skill!r}: {error}") from None
     return shared, own
 
 
-def box(
-    bounds: Mapping[str, Any] | None, fixed: Mapping[str, float] | None, forgets: bool = False
-) -> tuple[Floats, Floats]:
+def box(bounds: Mapping[str, Any], fixed: Mapping[str, float], safe: Floats) -> tuple[Floats, Floats]:
     """Each parameter's lowest and highest value. A bound or fixed value takes a safe limit's place."""
-    bounds, fixed = bounds or {}, fixed or {}
-    lower, upper = np.zeros(len(PARAMETER_NAMES)), np.array(_SAFE_UPPER)
-    upper[FORGET] = forgets
+    lower, upper = np.zeros(len(PARAMETER_NAMES)), safe.copy()
+    if "forget" in bounds:
+        upper[FORGET] = 1.0
     for index, name in enumerate(PARAMETER_NAMES):
         low, high = _range(name, bounds.get(name, (0.0, 1.0 if name in fixed else upper[index])))
         if name in fixed:
@@ -109,9 +111,9 @@ def box(
     return lower, upper
 
 
-def problem_of(bounds: Setting | None, fixed: Setting | None, forgets: bool, skills: pl.Series) -> Problem:
+def problem_of(bounds: Setting | None, fixed: Setting | None, safe: Floats, skills: pl.Series) -> Problem:
     """What these options allow each skill."""
-    shared, own = boxes(bounds, fixed, forgets)
+    shared, own = boxes(bounds, fixed, safe)
     lower, upper = (np.tile(limit, (len(skills), 1)) for limit in shared)
     for place, its_own in zip(places("bounds or fixed", own, skills), own.values(), strict=True):
         lower[place], upper[place] = its_own
@@ -127,12 +129,18 @@ def problem_for(lower: Floats, upper: Floats, groups: int) -> Problem:
     return Problem(lower, upper, centres, np.full(shape, _WEIGHT), plateau(lower) < PLATEAU_LIMIT - 1e-3)
 
 
+def highest_plateau(problem: Problem, margin: float = 0.01) -> Floats:
+    """For each group: short of the limit, by a `margin` of the way to the lowest that its bounds allow."""
+    return np.where(problem.guarded, margin * plateau(problem.lower) + (1 - margin) * PLATEAU_LIMIT, np.inf)
+
+
 def allowed(values: Floats, problem: Problem) -> Floats:
     """`values`, (groups, any, parameter), moved toward the lower bounds until well inside the limits."""
     lower, upper = problem.lower[:, None], problem.upper[:, None]
     values = np.clip(np.clip(values, 1e-6, 1 - 1e-6), lower, upper)
-    roomy = np.where(problem.guarded, (plateau(problem.lower) + 9 * PLATEAU_LIMIT) / 10, np.inf)[:, None]
-    while (outside := ~(plateau(values) < roomy) | (values[..., LEARN] + values[..., FORGET] > 1)).any():
+    roomy = highest_plateau(problem, 0.1)[:, None]
+    most = (0.99 + 0.01 * (lower[..., LEARN] + lower[..., FORGET])).clip(max=1)
+    while (outside := ~(plateau(values) < roomy) | (values[..., LEARN] + values[..., FORGET] > most)).any():
         values = np.where(outside[..., None], lower + 0.7 * (values - lower), values)
     return values
 
