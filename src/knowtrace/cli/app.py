@@ -15,9 +15,10 @@ from knowtrace.cli.check import check
 from knowtrace.cli.compare import compare
 from knowtrace.cli.demo import demo
 from knowtrace.cli.fit import fit
+from knowtrace.cli.import_params import import_params
 from knowtrace.cli.kddcup import kddcup
 from knowtrace.cli.option_groups import spread_groups
-from knowtrace.cli.params import effects, items, params
+from knowtrace.cli.params import classes, effects, items, params
 from knowtrace.cli.report import report
 from knowtrace.cli.serve import export, fill, serve
 from knowtrace.cli.simulate import simulate
@@ -30,6 +31,8 @@ COMMANDS: list[Callable[..., None]] = [
     fit,
     params,
     items,
+    classes,
+    import_params,
     effects,
     predict,
     mastery,

@@ -31,7 +31,9 @@ class ModelOptions(ClassOptions, total=False):
     Only what the user gave is passed on, so each model keeps its own defaults and refuses what it lacks.
     """
 
-    forgets: Annotated[bool | None, "Let a known skill be forgotten."]
+    shrinkage: Annotated[
+        float | None, "How many observations pull a learner or class toward the skill. 0 is none."
+    ]
     learner_offsets: Annotated[bool | None, "Shift prior and learn for each learner, across skills."]
     per_learner: Annotated[bool | None, "Give each learner parameters of their own on each skill."]
     standard_errors: Annotated[bool | None, "Work them out for classes and learners too, which takes time."]
