@@ -59,7 +59,7 @@ class ModelOptions(ClassOptions, total=False):
         ),
     ]
     levels: Annotated[int | None, "IRT-BKT: how many levels; 7 by default."]
-    curve: Annotated[str | None, "irt and irt-bkt: the item curve, 1pl (the default), 2pl or 3pl."]
+    curve: Annotated[str | None, "The item curve: 1pl (irt-bkt's default), 2pl (irt's) or 3pl."]
     forgets: Annotated[bool | None, "Whether a skill can be forgotten: on for irt-bkt, off for bkt."]
     ability: Annotated[bool | None, "irt-bkt: share ability across skills. On by default."]
     context: Annotated[bool | None, "irt-bkt: allow for retries, recent items and gaps. On by default."]
@@ -80,6 +80,16 @@ class ModelOptions(ClassOptions, total=False):
     mastery_rate: Annotated[
         float | None, "irt-bkt: how often a master gets the median item right; 2/3 by default."
     ]
+    delta: Annotated[float | None, "Laplace models: difficulty is (1 - rate) (levels - delta); 2 by default."]
+    item_table: Annotated[object, "Laplace models: a file of item, difficulty, discrimination and guessing."]
+    transitions: Annotated[
+        str | None,
+        typer.Option(metavar="CHANGES", help="irt-bkt-laplace: changes of level to allow, as in -1,1,2."),
+    ]
+    item_prior: Annotated[
+        str | None,
+        typer.Option(metavar="LOGITS", help="irt: how far items differ from their skill; 1, or none."),
+    ]
     max_iterations: Annotated[int | None, "Stop after this many steps, converged or not."]
     threads: Annotated[int | None, "How many cores to use. By default, all."]
 
@@ -96,12 +106,26 @@ _PAIRS: dict[str, tuple[Callable[[str], object], str]] = {
     "initial": (float, "prior=0.3"),
 }
 
+# Options given as text that is not what the model takes: how to read it, and an example.
+_TEXTS: dict[str, tuple[Callable[[str], object], str]] = {
+    "item_prior": (lambda text: None if text.lower() in ("none", "off") else float(text), "0.5, or none"),
+    "transitions": (lambda text: [int(change) for change in text.replace(",", " ").split()], "-1,1,2"),
+}
+
 
 def new_model(name: str, options: ModelOptions) -> "Model":
     """The unfitted model that `--model` and the model options describe."""
     keywords: dict[str, Any] = dict(options)
     for option in _PAIRS.keys() & keywords.keys():
         keywords[option] = _by_name(option, keywords[option])
+    for option in _TEXTS.keys() & keywords.keys():
+        (read, example), flag = _TEXTS[option], f"--{option.replace('_', '-')}"
+        try:
+            keywords[option] = read(keywords[option])
+        except ValueError:
+            raise InputError(
+                f"Cannot read {flag} {keywords[option]!r}. Write it as in {flag} {example}."
+            ) from None
 
     from knowtrace.models.registry import make_model
 
