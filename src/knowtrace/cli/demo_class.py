@@ -41,7 +41,7 @@ def demo_class(seed: int) -> pl.DataFrame:
             questions = listed.split("; ")
             just_begun = week == len(_SYLLABUS) - 1
             count = random.choice([0, 1, 2, 6, 8, 9]) if just_begun else random.integers(12, 17)
-            level = ability - hardness + random.normal(-0.3, 0.5)
+            level = ability - hardness + random.normal(0.25, 0.6)
             gain = random.gamma(4, 0.055) * np.exp(0.4 * ability)
             order = np.concatenate([random.permutation(len(questions)) for _ in range(2)])[:count]
             for attempt, question in enumerate(order):

@@ -75,7 +75,8 @@ def _class_column(log: Log, given: str | None) -> str:
         if key(name) in columns:
             return columns[key(name)]
     problem = (
-        f"no column of classes. Name one with {flag('class_column')}, or list the learners with {flag('roster')}."
+        f"no column of classes. Name one with {flag('class_column')}, "
+        f"or list the learners with {flag('roster')}."
         if given is None
         else f"no column {given!r}.{suggestion(given, log.frame.columns)}"
     )

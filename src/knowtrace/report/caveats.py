@@ -60,7 +60,7 @@ def reading_notes(log: Log, shown: Mask, study: Study, sitting: bool) -> Iterato
         learners = log.labels("learner").codes
         if elsewhere := int(np.isin(learners[~shown], learners[shown]).sum()):
             yield (
-                f"Not shown: {counted(elsewhere, 'row')} with the name of a learner here, but not of this class. "
+                f"Not shown: {counted(elsewhere, 'row')} with a name from this class, but in another. "
                 "If two learners share a name, tell them apart in the file."
             )
     for kind, names in ("skills", study.standing.skills["skill"]), ("learners", study.listed["learner"]):
@@ -83,4 +83,4 @@ def summarised(study: Study) -> Iterator[str]:
     if skills > MOST_SKILLS:
         yield f"The map and the curves show the {MOST_SKILLS} most practised of {skills:,} skills."
     if study.learners_studied < learners:
-        yield f"The curves and the questions come from {counted(study.learners_studied, 'learner')} drawn at random."
+        yield f"Curves and questions come from {counted(study.learners_studied, 'learner')} drawn at random."

@@ -95,6 +95,12 @@ def _dashes(points: Iterable[tuple[float, float]]) -> str:
     )
 
 
+_CURVE_KEY = (
+    f"<circle cx='166' cy='7' r='3.5' fill='{_BLUE}'/>{_text(173, 11, 'observed', 'start')}"
+    f"{_dashes([(236, 7), (250, 7)])}{_text(254, 11, 'predicted', 'start')}"
+)
+
+
 def learning_curve(curve: pl.DataFrame) -> Chart:
     """One skill's rows of `curves.learning_curves`."""
     last, started = curve.height, curve["learners"][0]
@@ -106,14 +112,15 @@ def learning_curve(curve: pl.DataFrame) -> Chart:
             axes.x(point["attempt"]),
             axes.y(point["observed"]),
             1.5 + 2.7 * (point["learners"] / started) ** 0.5,
-            f"Answer {point['attempt']}: {percent(point['observed'])} of {counted(point['learners'], 'learner')}"
-            f" right; {percent(point['predicted'])} predicted",
+            f"Answer {point['attempt']}: {percent(point['observed'])} of "
+            f"{counted(point['learners'], 'learner')} right; {percent(point['predicted'])} predicted",
         )
         for point in points
     ]
     return axes.chart(
-        ("Each learner’s 1st, 2nd, 3rd … answer", {n: str(n) for n in ticks}),
-        ("Right: ● observed, ╌ predicted", _SHARES),
+        ("Learners’ 1st, 2nd, 3rd … answer on this skill", {n: str(n) for n in ticks}),
+        ("Share right", _SHARES),
+        _CURVE_KEY,
         _dashes((axes.x(point["attempt"]), axes.y(point["predicted"])) for point in points),
         *dots,
     )
@@ -138,7 +145,7 @@ def calibration(table: pl.DataFrame) -> Chart:
 
 
 def item_map(items: pl.DataFrame) -> Chart:
-    """The rows of `items.item_behaviour` that have a `separation`. The odd and the most answered are drawn."""
+    """The rows of `items.item_behaviour` that have a `separation`. Draws the odd and the most answered."""
     items = items.sort(
         pl.col("oddity").to_physical(), -pl.col("answers").cast(pl.Int64), "item", nulls_last=True
     )
@@ -146,6 +153,7 @@ def item_map(items: pl.DataFrame) -> Chart:
     reach = 0.5 if (items["separation"].abs() <= 0.5).all() else 1.0
     axes = Axes(270, up=(-reach, reach), top=24)
     radius, opacity = (4.0, 0.6) if items.height < 150 else (2.2, 0.35)
+    size = 6 if items["oddity"].count() <= 20 else 3
     marks, named = [], list[float]()
     for item in items.iter_rows(named=True):
         x, y = axes.x(item["right"]), axes.y(item["separation"])
@@ -153,7 +161,10 @@ def item_map(items: pl.DataFrame) -> Chart:
         if item["oddity"] is None:
             marks.append(_dot(x, y, radius, tip, f"fill='{_BLUE}' opacity='{opacity}'"))
             continue
-        diamond = f"<path d='M{x:.1f} {y - 6:.1f}l6 6-6 6-6-6z' fill='{_ORANGE}' stroke='#fff'><title>{{}}</title></path>"
+        outline = f"M{x:.1f} {y - size:.1f}l{size} {size}-{size} {size}-{size}-{size}z"
+        diamond = (
+            f"<path d='{outline}' fill='{_ORANGE}' stroke='#fff' stroke-width='.6'><title>{{}}</title></path>"
+        )
         marks.append(str(Markup(diamond).format(f"{tip}. {ODDITIES[item['oddity']]}.")))
         if item["oddity"] == "key" and items["oddity"].count() <= 8 and all(abs(y - at) > 13 for at in named):
             named.append(y)
@@ -163,7 +174,7 @@ def item_map(items: pl.DataFrame) -> Chart:
     return axes.chart(
         ("← harder · share answered right · easier →", _QUARTERS),
         ("↑ Stronger learners do better", {at: f"{at:g}".replace("-", "−") for at in (-reach, 0, reach)}),
-        f"<path d='M{_LEFT} {zero}H{_RIGHT}V{bottom}H{_LEFT}z' fill='{COLOURS['pale-orange']}' opacity='.5'/>",
+        f"<path d='M{_LEFT} {zero}H{_RIGHT}V{bottom}H{_LEFT}z' fill='{_ORANGE}' opacity='.08'/>",
         _text(_RIGHT - 6, bottom - 7, "Stronger learners do worse", "end"),
         *reversed(marks),
     )
@@ -174,11 +185,12 @@ def ability_spread(abilities: Sequence[float]) -> Chart:
     steps = np.rint(np.clip(abilities, -6, 6) * 2).astype(int)
     reach = max(4, int(np.abs(steps).max()))
     counts = np.bincount(steps + reach)
-    top = int(counts.max() + counts.max() % 2)
+    unit = 2 * 10 ** (len(str(counts.max() // 2)) - 1)
+    top = int(-(-counts.max() // unit) * unit)
     axes = Axes(200, across=(-reach - 0.5, reach + 0.5), up=(0, top), top=24)
     bars = [
-        f"<path d='M{axes.x(step - 0.45):.1f} {axes.y(0)}V{axes.y(count):.1f}H{axes.x(step + 0.45):.1f}V{axes.y(0)}z'"
-        f" fill='{_BLUE}'><title>{counted(count, 'learner')} near {step / 2:+g}</title></path>"
+        f"<path d='M{axes.x(step - 0.45):.1f} {axes.y(0)}V{axes.y(count):.1f}H{axes.x(step + 0.45):.1f}"
+        f"V{axes.y(0)}z' fill='{_BLUE}'><title>{counted(count, 'learner')} near {step / 2:+g}</title></path>"
         for step, count in enumerate(counts.tolist(), -reach)
     ]
     ticks = {2.0 * n: f"{n:+}".replace("-", "−") if n else "0" for n in range(-(reach // 2), reach // 2 + 1)}
@@ -195,7 +207,8 @@ TRACE_SYMBOLS = Markup(
     f"<defs><g id='kt-grid' font-size='11'>{_TRACE.grid(_SHARES)}</g>"
     + "".join(
         f"<circle id='kt-right{name}' r='{size}' fill='{_BLUE}'/><g id='kt-wrong{name}'>"
-        f"<circle r='{size + 1}' fill='transparent'/><path d='M-{size} -{size}L{size} {size}M-{size} {size}L{size} -{size}'"
+        f"<circle r='{size + 1}' opacity='0'/>"
+        f"<path d='M-{size} -{size}L{size} {size}M-{size} {size}L{size} -{size}'"
         f" stroke='{_ORANGE}' stroke-width='{size * 0.6:.1f}' stroke-linecap='round'/></g>"
         for name, size in (("", 3.6), ("-small", 2))
     )
@@ -205,7 +218,7 @@ TRACE_SYMBOLS = Markup(
 
 
 def mastery_traces(answers: pl.DataFrame, threshold: float) -> pl.DataFrame:
-    """A `drawing` for each `learner` and `skill`, from their trajectories with a `question` and `day` each."""
+    """A `drawing` for each `learner` and `skill`, from trajectories with a `question` and a `day`."""
     attempt, count = pl.col("attempt"), pl.col("count")
     skipped = (count - MOST_ANSWERS_DRAWN).clip(0)
     marks = (

@@ -17,7 +17,6 @@ ODDITIES = {
     "flat": "Unrelated to the rest",
 }
 
-_KEY_ERROR_RATE = 0.01
 _NEIGHBOURS = (-3, -2, -1, 1, 2, 3)
 
 
@@ -28,9 +27,10 @@ def item_behaviour(model: Model, log: Log) -> pl.DataFrame:
     `weaker` are the share right in each half of them, and `oddity` is one of `ODDITIES`, or null.
     """
     answers = _tries(log)
-    items = _judged(_separations(answers, []))
-    if (suspects := items.filter(pl.col("separation") < 0, oddity="key")["item"]).len():
-        items = _judged(_separations(answers, suspects.to_list()))  # They blur everyone's strength.
+    items = _separations(answers, [])
+    if suspects := items.filter(pl.col("separation") * pl.col("learners").sqrt() < -1)["item"].to_list():
+        items = _separations(answers, suspects)  # They blur everyone's strength.
+    items = _judged(items)
     fitted = as_polars(model.items()).select("item", "difficulty").unique("item", keep="first")
     skills = log.labels("skill").names.str.replace_all("~~", ", ", literal=True)
     items = items.with_columns(
@@ -41,6 +41,12 @@ def item_behaviour(model: Model, log: Log) -> pl.DataFrame:
         .with_columns(label=label("item"))
         .sort(-pl.col("difficulty"), "right", "item", nulls_last=True)
     )
+
+
+def odd_items(items: pl.DataFrame) -> pl.DataFrame:
+    """Those that have an `oddity`, the surest first."""
+    evidence = (pl.col("separation") * pl.col("learners").sqrt()).round(9)
+    return items.drop_nulls("oddity").sort("oddity", evidence, "item", nulls_last=True)
 
 
 def _tries(log: Log) -> pl.DataFrame:
@@ -99,17 +105,19 @@ def _judged(items: pl.DataFrame) -> pl.DataFrame:
     learners, right, separation = pl.col("learners"), pl.col("right"), pl.col("separation")
     size = (learners * pl.col("answers").cast(pl.Float64)).sqrt()  # A learner's second go counts for less.
     typical = separation.median().clip(0.05, 0.5)
-    variance = 1 / size + 0.1**2
+    variance = 1 / size + 0.07**2
     logit = ((right * size + 1) / ((1 - right) * size + 1)).log()
     judged = logit.filter(separation.is_not_null())
+    # About one key in a quiz is suspect beforehand. A large bank would raise false alarms at that rate.
+    prior = (1 / judged.count()).clip(0.002, 0.05)
     log_odds = (
-        np.log(_KEY_ERROR_RATE)
+        prior.log()
         - 2 * separation * typical / variance
         - 2 * logit * judged.median().clip(0, None) / judged.var().clip(1.0, None)
     )
     standard_errors = separation * size.sqrt()
     reversed_ = (pl.col("stronger") < pl.col("weaker")) & (
-        ((log_odds > 0) & (standard_errors < -1.5)) | (standard_errors < -4)
+        ((log_odds > 0) & (standard_errors < -1.2) & (pl.col("stronger") < 0.65)) | (standard_errors < -3.5)
     )
     hard = (learners >= FEWEST_LEARNERS) & (right + 1 / size.sqrt() < 0.3) & (right < 0.1)
     flat = (separation < 0.03) & ((typical - separation) * size.sqrt() > 3.5)

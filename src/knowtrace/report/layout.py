@@ -45,19 +45,20 @@ def laid_out(study: Study, setting: Setting) -> tuple[str, tuple[str, ...]]:
     """The page, and its opening sentences as plain text."""
     report("Drawing")
     over_time = models_learning(study.model)
-    with_ability = not over_time and "ability" in study.listed.columns
-    table = MasteryMap.of(study.standing, study.listed, with_ability)
+    table = MasteryMap.of(
+        study.standing, study.listed, over_time, study.answers if study.log.has("item") else None
+    )
     sheets = learners.sheets(study.standing, study.listed, study.answers, over_time)
     packs = [sheets[start : start + _SHEETS_PER_PACK] for start in range(0, len(sheets), _SHEETS_PER_PACK)]
     with ThreadPoolExecutor(study.model.threads) as pool:
         packed_rows, *packed_sheets = pool.map(_packed, [table.rows.to_dicts(), *packs])
     findings = {
         "map": words.who_needs_help(study.standing),
-        "skills": words.hard_skills(study.standing),
-        "questions": None if study.items is None else words.wrong_keys(study.items),
+        "skills": words.hard_skills(study.standing, study.items),
+        "questions": None if study.items is None else words.wrong_keys(items.odd_items(study.items)),
         "trust": words.how_far_to_trust(study.trust),
     }
-    abilities = study.standing.learners["ability"].drop_nans().to_list() if with_ability else []
+    abilities = study.standing.learners["ability"].drop_nans().to_list() if table.with_ability else []
     script, everyone = rendered("page.js"), bool(setting.shown.all())
     html = rendered(
         "page.html",
@@ -80,7 +81,8 @@ def laid_out(study: Study, setting: Setting) -> tuple[str, tuple[str, ...]]:
         omissions=caveats.omissions(setting.whole, setting.shown),
         notes=list(caveats.reading_notes(setting.whole, setting.shown, study, setting.sitting)),
         summarised=list(caveats.summarised(study)),
-        rule={"mastery": standing.HELP_MASTERY, "right": standing.HELP_RIGHT},
+        help_mastery=standing.HELP_MASTERY,
+        out_of_reach=words.out_of_reach(study.standing),
         statuses=standing.STATUSES,
         symbols=charts.TRACE_SYMBOLS,
         in_a_row=words.in_a_row,
@@ -141,7 +143,7 @@ def _skills(study: Study, table: MasteryMap, over_time: bool) -> Iterator[dict[s
 
 def _questions(behaviour: pl.DataFrame) -> dict[str, Any]:
     judged = behaviour.drop_nulls("separation")
-    odd = behaviour.drop_nulls("oddity").sort("oddity", "separation", "item", nulls_last=True)
+    odd = items.odd_items(behaviour)
     # Among thousands, the hardest would all be items that one learner got wrong.
     listed = behaviour
     if behaviour.height > _MOST_ITEMS:

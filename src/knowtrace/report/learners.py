@@ -5,9 +5,10 @@ import polars as pl
 from knowtrace.data.log import Log
 from knowtrace.report import charts
 from knowtrace.report.markup import escaped, shown_mastery
-from knowtrace.report.standing import STATUSES, Standing, label
+from knowtrace.report.standing import STATUSES, STRENGTH, Standing, label
 
 _LONGEST_QUESTION = 80
+_FIRST_PANELS = 9
 
 
 def with_questions(trajectories: pl.DataFrame, log: Log) -> pl.DataFrame:
@@ -31,7 +32,7 @@ def captioned(standing: Standing, cells: pl.DataFrame) -> pl.DataFrame:
     figures = pl.format("Mastery {}% · {}", shown_mastery(standing.threshold), tally)
     return (
         cells.join(standing.skills.select("skill", "label"), on="skill")
-        .sort("status", pl.col("mastery").round(9), "skill")
+        .sort("status", STRENGTH.round(9), "skill")
         .with_columns(
             verdict=pl.col("status").replace_strict(STATUSES),
             figures=pl.when(pl.col("status") == "few").then(tally).otherwise(figures),
@@ -61,7 +62,10 @@ def sheets(standing: Standing, learners: pl.DataFrame, answers: pl.DataFrame, ov
         .join(bodies, on=["learner", "skill"], how="left", maintain_order="left")
         .with_columns(panels=panel)
         .group_by("learner")
-        .agg(pl.col("panels").str.join())
+        .agg(
+            first=pl.col("panels").head(_FIRST_PANELS).str.join(),
+            rest=pl.col("panels").slice(_FIRST_PANELS).str.join(),
+        )
     )
     known_by = pl.when(~pl.col("label").str.contains(pl.col("learner"), literal=True)).then(
         pl.format("<bdi>{}</bdi> · ", escaped("learner"))
@@ -69,15 +73,21 @@ def sheets(standing: Standing, learners: pl.DataFrame, answers: pl.DataFrame, ov
     counts = pl.format(
         ". Skills practised: {}, mastered: {}, needing help: {}.", "practised", "mastered", "help"
     )
+    rest = pl.format(
+        "<details class='short'><summary>All {} skills</summary><div class='tiles'>{}</div></details>",
+        "practised",
+        "rest",
+    )
     sheet = pl.format(
         "<article class='sheet'><h3><bdi>{}</bdi></h3><p class='quiet'>{}{} of {} answers right{}</p>"
-        "<div class='tiles'>{}</div></article>",
+        "<div class='tiles'>{}</div>{}</article>",
         escaped("label"),
         known_by.fill_null(""),
         "right",
         "answers",
         counts if standing.skills.height > 1 else pl.lit("."),
-        "panels",
+        "first",
+        pl.when(pl.col("rest") != "").then(rest).otherwise(pl.lit("")),
     )
     return learners.join(panels, on="learner", maintain_order="left").select(sheet).to_series().to_list()
 

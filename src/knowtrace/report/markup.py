@@ -1,5 +1,6 @@
 """Templates, and HTML built a column at a time where a template's loop would be too slow."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -23,6 +24,15 @@ COLOURS = {
 
 def percent(share: float) -> str:
     return f"{share:.0%}"
+
+
+def with_code(note: str) -> Markup:
+    """A note written for the terminal, with its commands and options set as code."""
+    pieces = re.split(r"(`[^`]+`|(?<= )--[a-z-]+)", note)
+    return Markup().join(
+        Markup("<code>{}</code>").format(piece.strip("`")) if at % 2 else piece
+        for at, piece in enumerate(pieces)
+    )
 
 
 def escaped(text: str | pl.Expr) -> pl.Expr:
@@ -55,7 +65,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=percent, counted=counted, number="{:,}".format)
+    environment.filters.update(with_code=with_code, percent=percent, counted=counted, number="{:,}".format)
     environment.globals.update(colours=COLOURS)
     return environment
 

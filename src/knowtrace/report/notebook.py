@@ -68,7 +68,7 @@ def plot_mastery(
     read = _read(log, learners)
     standing = Standing.of(model, read, threshold, min_answers, full_names(read))
     shown = standing.learners.head(MOST_ROWS) if learners is None else standing.learners
-    table = MasteryMap.of(standing, shown, not models_learning(model) and "ability" in shown.columns)
+    table = MasteryMap.of(standing, shown, models_learning(model))
     note = _cut(shown.height, standing.learners.height, "learner") + _cut(
         table.skills.height, standing.skills.height, "skill"
     )
@@ -110,7 +110,7 @@ def plot_learning_curves(model: Model, log: Source, skills: Iterable[object] | N
 
 
 def plot_items(model: Model, log: Source) -> Figure:
-    """Items by difficulty and by how well they tell stronger learners from weaker, with the odd ones marked."""
+    """Items by share right and by how well they tell stronger learners from weaker. Odd ones are marked."""
     if not (read := _read(log)).has("item"):
         raise InputError(f"{read.reading.source} has no items. Name their column with item= in read_log.")
     items = item_behaviour(model, read)

@@ -40,8 +40,8 @@ class Report:
     def _repr_html_(self) -> str:
         # Without a base of its own, a link within the page would load the notebook into the frame.
         page = self.html.replace("<head>", "<head><base href='about:srcdoc'>", 1)
-        frame = "<iframe sandbox='allow-scripts allow-modals' style='width:100%;height:720px;border:0' srcdoc='{}'>"
-        return str(Markup(f"{frame}</iframe>").format(page))
+        frame = "<iframe sandbox='allow-scripts allow-modals' style='width:100%;height:720px;border:0'"
+        return str(Markup(f"{frame} srcdoc='{{}}'></iframe>").format(page))
 
 
 def report(

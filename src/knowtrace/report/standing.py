@@ -16,8 +16,10 @@ STATUSES = {
     "mastered": "Mastered",
     "few": "Too few answers to tell",
 }
-HELP_MASTERY, HELP_RIGHT = 0.4, 0.6
-"""A learner needs help below this mastery, if their answers so far, or the next, are right less often."""
+HELP_MASTERY = 0.4
+"""A learner needs help below this, if their answers so far, or the next, are more wrong than right."""
+STRENGTH = pl.col("mastery") + pl.col("p_correct")
+"""What to rank by. Mastery alone is near 0 for everyone who is far from it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,28 +41,25 @@ class Standing:
     ) -> "Standing":
         """`names` has what to call learners, other than by their ids."""
         cells = as_polars(model.mastery(log, threshold=threshold, min_answers=min_answers))
-        record = pl.min_horizontal("p_correct", pl.col("right") / pl.col("answers"))
+        record = pl.col("right") / pl.col("answers")
+        struggling = (record < 0.5) | ((pl.col("p_correct") < 0.5) & (record < 1))
         status = (
             pl.when("mastered").then(pl.lit("mastered"))
             .when(pl.col("answers") < max(min_answers, 1)).then(pl.lit("few"))
-            .when(pl.col("mastery") < HELP_MASTERY, record < HELP_RIGHT).then(pl.lit("help"))
+            .when(pl.col("mastery") < HELP_MASTERY, struggling).then(pl.lit("help"))
             .otherwise(pl.lit("working"))
         )  # fmt: skip
         cells = cells.with_columns(status=status.cast(pl.Enum(list(STATUSES))))
         learner = pl.col("learner").replace_strict(names, default=label("learner"), return_dtype=pl.String)
         learners = _tally(cells, "learner", learner).sort(
-            -pl.col("help"), pl.col("judged") == 0, "mastery", "alphabetical"
+            -pl.col("help"), pl.col("judged") == 0, "strength", "alphabetical"
         )
         # A skill that two learners tried, and both found hard, is not the class's hardest.
-        share = pl.col("help") / (pl.col("judged") + 2 + learners.height // 100)
+        share = pl.col("help") / (pl.col("practised") + 2 + learners.height // 100)
         skills = _tally(cells, "skill", label("skill")).sort(
-            -share, pl.col("judged") == 0, "mastery", "alphabetical"
+            -share, pl.col("judged") == 0, "strength", "alphabetical"
         )
         return Standing(cells, learners, skills, threshold, min_answers)
-
-    @property
-    def skill_labels(self) -> dict[str, str]:
-        return dict(self.skills.select("skill", "label").iter_rows())
 
 
 def label(kind: str) -> pl.Expr:
@@ -75,7 +74,7 @@ def label(kind: str) -> pl.Expr:
 
 def _tally(cells: pl.DataFrame, by: str, labels: pl.Expr) -> pl.DataFrame:
     counts = {status: (pl.col("status") == status).sum().cast(pl.Int64) for status in STATUSES}
-    means = [pl.mean("mastery").round(9)]  # Rounded, so that ties do not turn on the order of a sum.
+    means = [STRENGTH.mean().round(9).alias("strength")]  # Ties must not turn on the order of a sum.
     if "ability" in cells.columns:
         means.append((pl.col("ability") * pl.col("answers")).sum() / pl.sum("answers"))
     # Numbers in a name go by value: 2 before 10.

@@ -20,7 +20,7 @@ from knowtrace.report.standing import Standing
 from knowtrace.report.trust import Trust, held_out
 
 MOST_LEARNERS = 5000
-MOST_MARKS = 700_000
+MOST_MARKS = 600_000
 """How much a page holds of learners' own sheets. An answer is a mark, and a panel costs about five."""
 MOST_ROWS_STUDIED = 2_000_000
 

@@ -50,9 +50,9 @@ def held_out(model: Model, log: Log, shown: Mask) -> Trust | None:
         average = np.full(len(log), log.outcomes[scored].mean())
     scored &= ~np.isnan(p_correct)
     correct, p_correct, average = log.outcomes[scored], p_correct[scored], average[scored]
-    _, learners = np.unique(learners[scored], return_inverse=True)
-    gains = np.bincount(learners, (correct - average) ** 2 - (correct - p_correct) ** 2)
-    margin = 2 * gains.std(ddof=1) * np.sqrt(len(gains)) if len(gains) > 1 else np.inf
+    _, owners = np.unique(learners[scored], return_inverse=True)
+    gains = np.bincount(owners, (correct - average) ** 2 - (correct - p_correct) ** 2)
+    margin = 2 * gains.std(ddof=1) * np.sqrt(len(gains)) if len(gains) > 1 and np.ptp(correct) else np.inf
     return Trust(
         learners=len(gains),
         refitted=refit,

@@ -57,25 +57,46 @@ def who_needs_help(standing: Standing) -> Markup:
     )
 
 
-def hard_skills(standing: Standing) -> Markup | None:
+def _whole_quiz(standing: Standing, items: pl.DataFrame | None) -> Markup:
+    quiz = standing.skills.row(0, named=True)
+    text = Markup("In all, {} of the answers were right").format(percent(quiz["right"] / quiz["answers"]))
+    if mastered := quiz["mastered"]:
+        text += f", and {counted(mastered, 'learner')} showed mastery"
+    if items is None:
+        return text + "."
+    hardest = items.filter(pl.col("learners") * 2 >= quiz["practised"], pl.col("right") < 1)
+    named = [
+        Markup("<b><bdi>{}</bdi></b> ({} right)").format(label, percent(right))
+        for label, right in hardest.sort("right", "item").head(2).select("label", "right").rows()
+    ]
+    return text + (Markup(". The class finds {} hardest.").format(in_a_row(named)) if named else ".")
+
+
+def out_of_reach(standing: Standing) -> str | None:
+    """Why nobody has mastered anything, where even a perfect score could not show it."""
+    perfect = standing.cells.filter(pl.col("right") == pl.col("answers"), status="working")
+    if perfect.is_empty() or standing.cells["mastered"].any():
+        return None
+    return (
+        "Nobody counts as having mastered anything, because so few answers cannot make that certain. "
+        f"Getting them all right gives a mastery of {percent(max(perfect['mastery']))} at most."
+    )
+
+
+def hard_skills(standing: Standing, items: pl.DataFrame | None) -> Markup | None:
+    if standing.skills.height == 1:
+        return _whole_quiz(standing, items)
     skills = standing.skills.filter(pl.col("judged") > 0)
     if skills.is_empty():
         return None
-    first = skills.row(0, named=True)
-    if standing.skills.height == 1:
-        return Markup("{:,} of {} {} shown mastery. In all, {} of the answers were right.").format(
-            first["mastered"],
-            counted(first["practised"], "learner"),
-            "has" if first["mastered"] == 1 else "have",
-            percent(first["right"] / first["answers"]),
-        )
     hard = skills.head(3).filter(pl.col("help") >= _HARD_SHARE * pl.col("judged"), pl.col("help") > 1)
     if hard.is_empty():
         return Markup("No skill is hard for much of the class.")
     first = hard.row(0, named=True)
     return Markup(
-        "The class finds {} hardest. On <bdi>{}</bdi>, {:,} of the {:,} with enough answers need help."
-    ).format(_names(hard["label"]), first["label"], first["help"], first["judged"])
+        "The class finds {} hardest. "
+        "Of the {:,} learners with enough answers on <bdi>{}</bdi>, {:,} need help."
+    ).format(_names(hard["label"]), first["judged"], first["label"], first["help"])
 
 
 def wrong_keys(items: pl.DataFrame) -> Markup | None:
@@ -110,7 +131,7 @@ def parameters_in_words(fitted: Mapping[str, Any], over_time: bool) -> Iterator[
     if "prior" in known:
         yield f"About {percent(known['prior'])} of learners know it at the start."
     elif "p_first" in known and over_time:
-        yield f"A typical learner starts with a {percent(known['p_first'])} chance of a right answer."
+        yield f"A typical learner starts with {_chance(known['p_first'])} of a right answer."
     if "learn" in known and over_time:
         step = "learning it" if "prior" in known else "moving up a level"
         yield f"Each answer brings {_chance(known['learn'])} of {step}" + (
@@ -132,7 +153,7 @@ def _chance(share: float) -> str:
 
 def doubt_in_words(doubtful: str, over_time: bool) -> str | None:
     reasons = [
-        _DOUBTS.get(reason.partition(":")[0], reason)
+        _DOUBTS.get(reason.partition(":")[0], reason.rpartition(": ")[2])
         for reason in doubtful.split("; ")
         if over_time or not reason.startswith(("reversed", "learn"))
     ]
