@@ -8,7 +8,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,8 @@ from knowtrace.live.errors import StoreError
 PATIENCE = 30
 """Seconds to wait for another writer."""
 
-ANSWER_COLUMNS = "learner, skill, correct, item, item_group, id, time, covariates, place"
-_INTO = f"knowtrace_answers ({ANSWER_COLUMNS}, arrival)"
-
 Row = tuple[Any, ...]
+Columns = dict[str, Sequence[Any]]
 
 
 class Database(ABC):
@@ -49,8 +47,8 @@ class Database(ABC):
     def listed(self, texts: list[str]) -> Any: ...
 
     @abstractmethod
-    def insert(self, connection: Any, rows: Sequence[Row]) -> None:
-        """Add rows of `ANSWER_COLUMNS` and their number of arrival."""
+    def insert(self, connection: Any, columns: Columns) -> None:
+        """Add answers."""
 
     @abstractmethod
     def has_schema(self, connection: Any) -> bool:
@@ -78,8 +76,8 @@ class SQLite(Database):
             raise InputError(f"Cannot make the store {path}: {error.strerror}.") from error
 
     def connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, PATIENCE, isolation_level=None, check_same_thread=False)
         try:
+            connection = sqlite3.connect(self._path, PATIENCE, isolation_level=None, check_same_thread=False)
             _use_write_ahead_log(connection)
             # Index pages are written again and again, so fewer checkpoints mean far less writing.
             for setting in (
@@ -91,7 +89,6 @@ class SQLite(Database):
             ):
                 connection.execute(f"PRAGMA {setting}")
         except sqlite3.Error as error:
-            connection.close()
             if error.sqlite_errorname in ("SQLITE_NOTADB", "SQLITE_CANTOPEN"):
                 raise InputError(f"{self.name} is not a store that can be opened ({error}).") from error
             raise
@@ -103,16 +100,16 @@ class SQLite(Database):
     def listed(self, texts: list[str]) -> str:
         return json.dumps(texts, ensure_ascii=False)
 
-    def insert(self, connection: sqlite3.Connection, rows: Sequence[Row]) -> None:
+    def insert(self, connection: sqlite3.Connection, columns: Columns) -> None:
         # Many rows to a statement, since each execution must win the interpreter back from other threads.
-        start = 0
-        while start < len(rows):
-            count = len(rows) - start
-            count = count if count <= 32 else min(1 << (count.bit_length() - 1), 512)
-            marks = ",".join(["(?,?,?,?,?,?,?,?,?,?)"] * count)
-            values = list(chain.from_iterable(rows[start : start + count]))
-            connection.execute(f"INSERT INTO {_INTO} VALUES {marks}", values)
-            start += count
+        # `OR FAIL` spares a copy of each page for undoing the one statement; any failure undoes them all.
+        into = f"INSERT OR FAIL INTO knowtrace_answers ({', '.join(columns)}) VALUES "
+        marks = f"({','.join('?' * len(columns))})"
+        values, left = chain.from_iterable(zip(*columns.values(), strict=True)), len(columns["arrival"])
+        while left:
+            count = left if left <= 32 else min(1 << (left.bit_length() - 1), 512)  # Few sizes to prepare.
+            connection.execute(into + ",".join([marks] * count), list(islice(values, count * len(columns))))
+            left -= count
 
     def has_schema(self, connection: sqlite3.Connection) -> bool:
         return bool(self.run(connection, "SELECT 1 FROM sqlite_master WHERE name = 'knowtrace_store'"))
@@ -182,9 +179,10 @@ class PostgreSQL(Database):
     def listed(self, texts: list[str]) -> list[str]:
         return texts
 
-    def insert(self, connection: Any, rows: Sequence[Row]) -> None:
-        with connection.cursor() as cursor, cursor.copy(f"COPY {_INTO} FROM STDIN") as copy:
-            for row in rows:
+    def insert(self, connection: Any, columns: Columns) -> None:
+        statement = f"COPY knowtrace_answers ({', '.join(columns)}) FROM STDIN"
+        with connection.cursor() as cursor, cursor.copy(statement) as copy:
+            for row in zip(*columns.values(), strict=True):
                 copy.write_row(row)
 
     def has_schema(self, connection: Any) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 from unicodedata import is_normalized
 from uuid import UUID
@@ -53,7 +53,7 @@ def answer(
         outcome = _OUTCOMES[correct]
     except (KeyError, TypeError):
         outcome = _outcome(correct)
-    if time is not None:
+    if time is not None and not (type(time) is float and 0.0 < time < 1e11):
         time = seconds(time)
     return _new(
         Answer,
@@ -61,7 +61,7 @@ def answer(
             label("learner", learner, LONGEST_KEY) or _missing("learner"),
             _joined(skill) if type(skill) is str else skills(skill),
             outcome,
-            None if item is None else label("item", item, LONGEST_NAME),
+            None if item is None else _item(item) if type(item) is str else label("item", item, LONGEST_NAME),
             None if item_group is None else label("item_group", item_group, LONGEST_NAME),
             None if id is None else label("id", id, LONGEST_KEY),
             time,
@@ -124,10 +124,17 @@ def label(field: str, value: Any, longest: int) -> str | None:
     return _unusual_label(field, text)
 
 
+@lru_cache(maxsize=1 << 16)
+def _item(text: str) -> str | None:
+    return label("item", text, LONGEST_NAME)
+
+
 def _unusual_label(field: str, text: str) -> str | None:
     column = pl.Series([cell_text(text)])
     try:
-        cleaned: str | None = (cells.trimmed(column) if field == "id" else cells.ids(column)[0])[0]
+        cleaned: str | None = (
+            cells.trimmed(column) if field == "id" else cells.ids(column, field == "skill")[0]
+        )[0]
     except cells.BadCell as bad:
         raise FieldError(field, f"{_shown(text)} {bad.problem}") from None
     if cleaned and "\0" in cleaned:
@@ -140,7 +147,7 @@ def _text(field: str, value: Any) -> str:
         return str(value)
     if _is_blank(value):
         return ""
-    exact = isinstance(value, float | np.floating | Integral) and abs(value) <= 2**53  # type: ignore[operator]
+    exact = isinstance(value, float | np.floating) and abs(value) <= 2**53
     if exact or isinstance(value, str | np.integer | UUID):
         return cell_text(value)
     raise FieldError(field, f"must be text or a whole number, not {_shown(value)}")
@@ -164,7 +171,7 @@ def _joined(text: str) -> str:
     """Each skill once and in order, so that the same skills are always the same text."""
     parts = (label("skill", text, LONGEST_NAME) or "").split(SKILL_JOINER)
     _check_count(len(parts))
-    return SKILL_JOINER.join(sorted({part.strip() for part in parts} - {""})) or _missing("skill")
+    return SKILL_JOINER.join(sorted({part.strip(" ") for part in parts} - {""})) or _missing("skill")
 
 
 def _check_count(count: int) -> None:
@@ -190,7 +197,7 @@ def _outcome_of_word(word: str) -> int | None:
 
 def seconds(time: Any) -> float | None:
     """A time as seconds since 1970, or None if it is blank. One with no zone counts as UTC."""
-    if type(time) in (float, int):
+    if type(time) is int or type(time) is float:
         if -1e11 < time < 1e11:
             return float(time)
         if 1e11 <= time < 9e12:  # JavaScript's milliseconds.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -10,12 +11,15 @@ from knowtrace.live.errors import ConflictError
 from knowtrace.live.store import Cursor, Store, refuse_refill, unseen
 from knowtrace.models.following import Answer
 
+Row = tuple[Any, ...]
+"""An `Answer` as a plain tuple, which the garbage collector stops scanning."""
+
 
 @dataclass(slots=True)
 class _Record:
     """A learner's first answers may still be `packed` rows of a past log's frame, from `start` on."""
 
-    answers: list[Answer] = field(default_factory=list)
+    answers: list[Row] = field(default_factory=list)
     past: pl.DataFrame | None = None
     start: int = 0
     packed: int = 0
@@ -26,7 +30,7 @@ class MemoryStore(Store):
 
     def __init__(self) -> None:
         self._records: dict[str, _Record] = {}
-        self._by_id: dict[str, Answer | str] = {}  # The learner stands in for an answer that is packed.
+        self._by_id: dict[str, Row | str] = {}  # The learner stands in for an answer that is packed.
 
     def add(self, batches: Sequence[Sequence[Answer]]) -> list[int | ConflictError]:
         results: list[int | ConflictError] = []
@@ -41,15 +45,15 @@ class MemoryStore(Store):
             results.append(len(fresh))
         return results
 
-    def add_one(self, answer: Answer) -> None:
-        if (id := answer.id) is not None:
-            if id in self._by_id:
-                unseen([answer], self._recorded)
-                return
-            self._by_id[id] = answer
+    def add_one(self, answer: Answer) -> int:
+        row, id = answer[:], answer.id
+        if id is not None and self._by_id.setdefault(id, row) is not row:
+            unseen([answer], self._recorded)
+            return 0
         if (record := self._records.get(answer.learner)) is None:
             record = self._records[answer.learner] = _Record()
-        record.answers.append(answer)
+        record.answers.append(row)
+        return record.packed + len(record.answers)
 
     def fill(self, frame: pl.DataFrame, append: bool) -> tuple[int, dict[str, Cursor]]:
         if not append and self._records:
@@ -82,13 +86,13 @@ class MemoryStore(Store):
             self._unpack(record)
         fresh = record.answers[cursor.count - record.packed :]
         cursor.count += len(fresh)
-        return fresh
+        return list(map(Answer._make, fresh))
 
     def latest(self, learner: str, count: int) -> list[Answer]:
         record = self._records.get(learner) or _Record()
         if len(record.answers) < count:
             self._unpack(record)
-        return record.answers[-count:]
+        return list(map(Answer._make, record.answers[-count:]))
 
     def retract(self, id: str) -> str | None:
         if (answer := self._recorded(id)) is None:
@@ -104,7 +108,7 @@ class MemoryStore(Store):
         if (record := self._records.pop(learner, None)) is None:
             return 0
         self._unpack(record)
-        for answer in record.answers:
+        for answer in map(Answer._make, record.answers):
             if answer.id is not None:
                 del self._by_id[answer.id]
         self._repack()
@@ -118,7 +122,7 @@ class MemoryStore(Store):
         if isinstance(found := self._by_id.get(id), str):
             self._unpack(self._records[found])
             return self._recorded(id)
-        return found
+        return None if found is None else Answer._make(found)
 
     def _unpack(self, record: _Record) -> None:
         if record.past is not None:

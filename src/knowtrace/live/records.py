@@ -88,7 +88,7 @@ def to_answers(frame: pl.DataFrame) -> list[Answer]:
     return list(map(Answer._make, zip(*columns, strict=False)))
 
 
-def from_answers(answers: Sequence[Answer]) -> pl.DataFrame:
+def from_answers(answers: Sequence[tuple[Any, ...]]) -> pl.DataFrame:
     columns = list(zip(*answers, strict=True)) or [()] * len(Answer._fields)
     covariates = columns.pop(_COVARIATES)
     names = dict.fromkeys(name for row in covariates if row for name in row)

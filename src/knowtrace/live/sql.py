@@ -14,7 +14,7 @@ import polars as pl
 
 from knowtrace.errors import InputError
 from knowtrace.live import records
-from knowtrace.live.databases import ANSWER_COLUMNS, Database, Row
+from knowtrace.live.databases import Columns, Database, Row
 from knowtrace.live.errors import ConflictError, StoreError
 from knowtrace.live.store import Cursor, Store, refuse_refill, unseen
 from knowtrace.models.following import Answer
@@ -44,7 +44,8 @@ _SCHEMA = (
     "CREATE UNIQUE INDEX knowtrace_by_id ON knowtrace_answers (id) WHERE id IS NOT NULL",
     f"INSERT INTO knowtrace_store (version) VALUES ({VERSION})",
 )
-_ANSWERS = f"SELECT {ANSWER_COLUMNS} FROM knowtrace_answers"
+_COLUMNS = [name.replace("outcome", "correct") for name in Answer._fields]
+_ANSWERS = f"SELECT {', '.join(_COLUMNS)} FROM knowtrace_answers"
 _COVARIATES = Answer._fields.index("covariates")
 _SLICE = 50_000
 
@@ -143,7 +144,7 @@ class SqlStore(Store):
                 kept += fresh
         if kept:
             [(arrivals,)] = run("SELECT arrivals FROM knowtrace_store")
-            database.insert(self._writer.connection, _rows(kept, arrivals + 1))
+            database.insert(self._writer.connection, _columns(kept, arrivals + 1))
             run("UPDATE knowtrace_store SET arrivals = ?", arrivals + len(kept))
         return results
 
@@ -220,13 +221,14 @@ class SqlStore(Store):
                 line.drop()
 
 
-def _rows(answers: list[Answer], first: int) -> list[Row]:
-    return [
-        (*answer, arrival)
-        if answer.covariates is None
-        else (*answer[:_COVARIATES], json.dumps(answer.covariates, ensure_ascii=False), answer.place, arrival)
-        for arrival, answer in enumerate(answers, first)
-    ]
+def _columns(answers: list[Answer], first: int) -> Columns:
+    """Without those that are empty, since sending nulls takes longest."""
+    blank = (None,) * len(answers)
+    cells = zip(_COLUMNS, zip(*answers, strict=True), strict=True)
+    columns: Columns = {name: column for name, column in cells if column != blank}
+    if "covariates" in columns:
+        columns["covariates"] = [row and json.dumps(row, ensure_ascii=False) for row in columns["covariates"]]
+    return columns | {"arrival": range(first, first + len(answers))}
 
 
 def _answers(rows: list[Row]) -> list[Answer]:

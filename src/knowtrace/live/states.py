@@ -23,9 +23,6 @@ class _Followed:
     cursor: Cursor
     latest: float = -math.inf
     """The highest `place` so far. An answer below it is late."""
-    last: Answer | None = None
-    mastery: float = math.nan
-    """After the `last` answer, which spares `observe` a second step."""
 
 
 class States:
@@ -40,16 +37,6 @@ class States:
 
     def current(self, learner: str) -> Any:
         """The state after all of the learner's recorded answers."""
-        return self._up_to_date(learner).state
-
-    def mastery_after(self, answer: Answer) -> float:
-        """The lowest of the skills of an answer that has just been given to the store."""
-        followed = self._up_to_date(answer.learner)
-        if followed.last is answer:
-            return followed.mastery
-        return self.follower.step(followed.state, Answer(answer.learner, answer.skill, QUESTION))[1]
-
-    def _up_to_date(self, learner: str) -> _Followed:
         followed = self._followed.pop(
             learner, None
         )  # Left out if anything fails, and else put back as newest.
@@ -62,7 +49,19 @@ class States:
             self._followed[learner] = followed
             if self._most and len(self._followed) > self._most:
                 self._followed = dict(list(self._followed.items())[self._most // 4 :])
-        return followed
+        return followed.state
+
+    def mastery_after(self, answer: Answer, number: int) -> float:
+        """The lowest of the skills of an answer that the store has just taken, as the learner's `number`th."""
+        followed, place = self._followed.get(answer.learner), answer.place
+        if followed and number == followed.cursor.count + 1 and (place is None or place >= followed.latest):
+            followed.cursor.count = number
+            if place is not None:
+                followed.latest = place
+            return self.follower.step(followed.state, answer)[1]
+        return self.follower.step(
+            self.current(answer.learner), Answer(answer.learner, answer.skill, QUESTION)
+        )[1]
 
     def _caught_up(self, followed: _Followed, learner: str) -> bool:
         if (news := self._store.news(learner, followed.cursor)) is None:
@@ -72,8 +71,7 @@ class States:
                 if answer.place < followed.latest:
                     return False
                 followed.latest = answer.place
-            followed.mastery = self.follower.step(followed.state, answer)[1]
-            followed.last = answer
+            self.follower.step(followed.state, answer)
         return True
 
     def _replayed(self, learner: str) -> _Followed:

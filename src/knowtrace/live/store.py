@@ -39,8 +39,10 @@ class Store(ABC):
             raise result
         return result
 
-    def add_one(self, answer: Answer) -> None:
+    def add_one(self, answer: Answer) -> int:
+        """Record an answer. Returns how many the learner now has, or 0 if it is a repeat or that is not known."""
         self.add_batch([answer])
+        return 0
 
     @abstractmethod
     def fill(self, frame: pl.DataFrame, append: bool) -> tuple[int, dict[str, Cursor]]:

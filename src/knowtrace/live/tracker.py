@@ -101,9 +101,7 @@ class Tracker:
         if self._durable:
             self._store.add_one(answer)
         with self._lock:
-            if not self._durable:
-                self._store.add_one(answer)
-            return self._states.mastery_after(answer)
+            return self._states.mastery_after(answer, 0 if self._durable else self._store.add_one(answer))
 
     def observe_many(self, answers: Iterable[Mapping[str, Any]]) -> int:
         """Record all of these answers or none, each a dict of `observe`'s fields. Returns how many were new."""

@@ -4,10 +4,10 @@ from typing import Any
 
 from knowtrace.models.fitted import Parameters
 from knowtrace.models.following import Follower
-from knowtrace.models.following_tabular import TabularFollower
+from knowtrace.models.following_tabular import AcrossFollower, TabularFollower
 from knowtrace.models.tabular import TabularParameters
 
 
 def follower_of(parameters: Parameters) -> Follower[Any]:
     assert isinstance(parameters, TabularParameters)
-    return TabularFollower(parameters)
+    return AcrossFollower(parameters) if parameters.across_skills else TabularFollower(parameters)

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from knowtrace.data.log import Log
-from knowtrace.kernels.chain import Ladder
+from knowtrace.kernels.chain import COUNTS, Ladder
 from knowtrace.kernels.jit import Floats
 
 Covariates: TypeAlias = dict[str, str | float | bool]
@@ -89,6 +89,5 @@ def shape_of(ladder: Ladder, capped: bool) -> Floats:
     return np.append([len(ladder.reach) - 1, capped], np.zeros(len(ladder.levels)))
 
 
-def level_column(chances: Floats) -> dict[str, float]:
-    """The mean level, for a chain that has more than known and unknown."""
-    return {"level": float(chances @ np.arange(len(chances)))} if len(chances) > 2 else {}
+def mean_level(chain: Floats) -> float:
+    return float(chain[:-COUNTS] @ np.arange(len(chain) - COUNTS))

@@ -1,6 +1,6 @@
 """Following a learner under any model whose probabilities are tables."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import attrgetter
@@ -14,7 +14,7 @@ from knowtrace.kernels import single
 from knowtrace.kernels.chain import ANSWERS, COUNTS, RIGHTS
 from knowtrace.kernels.jit import Floats
 from knowtrace.models import tabular, tracing
-from knowtrace.models.following import Answer, Follower, Outlook, Standing, level_column, shape_of
+from knowtrace.models.following import Answer, Follower, Outlook, Standing, mean_level, shape_of
 from knowtrace.models.steps import shards_of
 
 _CACHED = 1 << 16
@@ -30,6 +30,8 @@ class Chains:
     by_skill: dict[str, Floats] = field(default_factory=dict)
     earlier: dict[str, Key] = field(default_factory=dict)
     """For each skill, the last answer's ids in the columns that the model recalls."""
+    shared: Floats | None = None
+    """The chance of each level, if the learner has one level across skills."""
 
 
 class TabularFollower(Follower[Chains]):
@@ -78,8 +80,12 @@ class TabularFollower(Follower[Chains]):
         for shard in shards_of(log):
             plan = planner(shard, False)
             pairs = list(zip(plan.steps.learners.tolist(), plan.steps.skills.tolist(), strict=True))
-            for (learner, skill), chain in zip(pairs, tracing.run_filter(plan).states, strict=True):
+            filtered = tracing.run_filter(plan)
+            for (learner, skill), chain in zip(pairs, filtered.states, strict=True):
                 learners[learner].by_skill[skills[skill]] = chain
+            if parameters.across_skills:
+                for learner, sequence in zip(*np.unique(plan.steps.learners, return_index=True), strict=True):
+                    learners[learner].shared = filtered.chances[sequence].copy()
             if recalled:
                 last = plan.steps.rows[plan.steps.offsets[1:] - 1]
                 for (learner, skill), *codes in zip(
@@ -89,16 +95,12 @@ class TabularFollower(Follower[Chains]):
         return dict(zip(log.labels("learner").names, learners, strict=True))
 
     def step(self, state: Chains, answer: Answer) -> tuple[float, float]:
-        if SKILL_JOINER not in answer.skill:
-            return self._step(state, answer, answer.skill)
-        p_correct, lowest = 0.0, 1.0
-        for count, skill in enumerate(answer.skill.split(SKILL_JOINER)):
-            chance, mastery = self._step(state, answer, skill)
-            p_correct, lowest = single.blend(p_correct, count, chance), min(lowest, mastery)
-        return p_correct, lowest
-
-    def _step(self, state: Chains, answer: Answer, skill: str) -> tuple[float, float]:
-        key, outcome = self._key(state, answer, skill), answer.outcome
+        skill, outcome = answer.skill, answer.outcome
+        if SKILL_JOINER in skill:
+            return _merged(self.step(state, part) for part in _parts(answer))
+        key = (
+            self._key(state, answer) if self._others or self._recalled else (self._skills.get(skill, BLANK),)
+        )
         if (chain := state.by_skill.get(skill)) is None:
             chain = self._start(key).copy()
             if outcome != QUESTION:
@@ -108,28 +110,67 @@ class TabularFollower(Follower[Chains]):
         right, moves, bar = self._tables(key)
         return single.step(chain, right, moves, bar, outcome, self._shape)
 
-    def _key(self, state: Chains, answer: Answer, skill: str) -> Key:
-        key: Key = (self._skills.get(skill, BLANK),)
+    def _key(self, state: Chains, answer: Answer) -> Key:
+        key: Key = (self._skills.get(answer.skill, BLANK),)
         for cell, known in self._others:
             key += (known.get(cell(answer), BLANK),)
         if self._recalled:
-            key += (answer.outcome, *(state.earlier.get(skill) or [tabular.NOTHING] * len(self._recalled)))
+            key += (
+                answer.outcome,
+                *(state.earlier.get(answer.skill) or [tabular.NOTHING] * len(self._recalled)),
+            )
         return key
 
     def skills(self, state: Chains) -> list[str]:
         return list(state.by_skill)
 
     def standing(self, state: Chains, question: Answer) -> Standing:
-        chain = self.outlook(state, question).state
-        p_correct, mastery = self.step(state, question)
-        return Standing(
-            int(chain[ANSWERS]), int(chain[RIGHTS]), mastery, p_correct, level_column(chain[:-COUNTS])
-        )
+        chain, (p_correct, mastery) = self.outlook(state, question).state, self.step(state, question)
+        abilities = self._parameters.abilities(np.array([self._skills.get(question.skill, BLANK)], np.int32))
+        further = {}
+        if abilities is not None:
+            further["ability"] = float(chain[:-COUNTS] @ abilities[0])
+        elif self._parameters.capped or len(chain) - COUNTS > 2:
+            further["level"] = mean_level(chain)
+        return Standing(int(chain[ANSWERS]), int(chain[RIGHTS]), mastery, p_correct, further)
 
     def outlook(self, state: Chains, question: Answer) -> Outlook:
-        key = self._key(state, question, question.skill)
-        chain = state.by_skill.get(question.skill)
-        return Outlook(self._start(key) if chain is None else chain, *self._tables(key), self._shape)
+        key, chain = self._key(state, question), state.by_skill.get(question.skill)
+        chain = self._start(key) if chain is None else chain
+        if state.shared is not None:
+            chain = np.concatenate((state.shared, chain[-COUNTS:]))
+        return Outlook(chain, *self._tables(key), self._shape)
+
+
+class AcrossFollower(TabularFollower):
+    """For a level that is one per learner: `kernels.across`, an answer at a time."""
+
+    def step(self, state: Chains, answer: Answer) -> tuple[float, float]:
+        results, chains = [], {}
+        for part in _parts(answer):
+            chain, right, moves, bar, shape = self.outlook(state, part)
+            chain = chains[part.skill] = chain.copy()
+            p_correct, mastery = single.step(chain, right, moves, bar, answer.outcome, shape)
+            # A skill's mastery stays as it stood at its own last answer.
+            results.append(
+                (p_correct, super().step(state, part)[1] if answer.outcome == QUESTION else mastery)
+            )
+        if answer.outcome != QUESTION:
+            state.by_skill |= chains
+            state.shared = np.add.reduce(list(chains.values()))[:-COUNTS] / len(chains)
+        return _merged(results)
+
+
+def _parts(answer: Answer) -> Iterator[Answer]:
+    """The answer as each of its skills sees it."""
+    return (answer._replace(skill=skill) for skill in answer.skill.split(SKILL_JOINER))
+
+
+def _merged(results: Iterable[tuple[float, float]]) -> tuple[float, float]:
+    p_correct, lowest = 0.0, 1.0
+    for count, (chance, mastery) in enumerate(results):
+        p_correct, lowest = single.blend(p_correct, count, chance), min(lowest, mastery)
+    return p_correct, lowest
 
 
 def _cell_getter(column: str) -> Callable[[Answer], str | None]:

@@ -1,9 +1,12 @@
 """The routes."""
 
+import asyncio
 import json
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any
 
@@ -11,6 +14,7 @@ from fastapi import APIRouter, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse, Response
 from fastapi_offline import FastAPIOffline
+from pydantic_core import to_json
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
@@ -46,11 +50,13 @@ register_url_convertor("knowtrace_id", _AnyText())
 def create_app(tracker: Tracker, access: Access | None = None) -> FastAPI:
     """The service as an ASGI application, which closes the tracker when it stops."""
     access, committer = access or Access(), Committer(tracker)
+    reader = ThreadPoolExecutor(1, "knowtrace-reader")  # More would only queue for the tracker's lock.
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         yield
         committer.close()
+        reader.shutdown()
         tracker.close()
 
     # With the docs' scripts served from here, they work offline, and no other site's code gets this origin.
@@ -68,7 +74,7 @@ def create_app(tracker: Tracker, access: Access | None = None) -> FastAPI:
     own = len(app.router.routes)
     secured = {"security": [{"token": []}]} if access.token else {}
     _add_answers(app.router, tracker, committer, secured)
-    _add_learners(app.router, tracker, secured)
+    _add_learners(app.router, tracker, reader, secured)
     app.router.routes[:] = app.router.routes[own:] + app.router.routes[:own]  # Routes are tried in turn.
     for kind in (InputError, StoreError, RequestValidationError):
         app.add_exception_handler(kind, _problem)
@@ -112,14 +118,18 @@ def _add_answers(router: APIRouter, tracker: Tracker, committer: Committer, secu
         return RedirectResponse("docs")
 
 
-def _add_learners(router: APIRouter, tracker: Tracker, secured: dict[str, Any]) -> None:
-    @router.get("/learners/{id:knowtrace_id}/mastery", response_model=list[MasteryRow], openapi_extra=secured)
-    def mastery(id: str, time: Time = None) -> Any:
-        """A row for each skill that the learner has practised."""
-        return tracker.mastery_rows(id, time=time)
+def _add_learners(router: APIRouter, tracker: Tracker, reader: Executor, secured: dict[str, Any]) -> None:
+    async def read(ask: Callable[[], Any]) -> Response:
+        found = await asyncio.get_running_loop().run_in_executor(reader, ask)
+        return Response(to_json(found), media_type="application/json")
 
-    @router.get("/learners/{id:knowtrace_id}/next", openapi_extra=secured)
-    def next_practice(
+    @router.get("/learners/{id:knowtrace_id}/mastery", response_model=list[MasteryRow], openapi_extra=secured)
+    async def mastery(id: str, time: Time = None) -> Response:
+        """A row for each skill that the learner has practised."""
+        return await read(lambda: tracker.mastery_rows(id, time=time))
+
+    @router.get("/learners/{id:knowtrace_id}/next", response_model=Recommendation, openapi_extra=secured)
+    async def next_practice(
         id: str,
         skill: Annotated[
             list[str] | None, Query(description="Offer only these, and their prerequisites.")
@@ -135,37 +145,29 @@ def _add_learners(router: APIRouter, tracker: Tracker, secured: dict[str, Any]) 
         ] = recommending.AVOID_LAST,
         limit: Annotated[int | None, Query(ge=1, le=10**6, description="Give only this many skills.")] = None,
         time: Time = None,
-    ) -> Recommendation:
+    ) -> Response:
         """The skills to practise, best first, each with its candidate items."""
-        return tracker.recommend(
-            id,
-            skills=skill,
-            target=target,
-            candidates=candidates,
-            avoid_last=avoid_last,
-            limit=limit,
-            time=time,
-        )
+        options = {"target": target, "candidates": candidates, "avoid_last": avoid_last, "limit": limit}
+        return await read(partial(tracker.recommend, id, skills=skill, time=time, **options))
 
-    @router.get("/learners/{id:knowtrace_id}/p_correct", openapi_extra=secured)
-    def p_correct(
+    @router.get(
+        "/learners/{id:knowtrace_id}/p_correct", response_model=dict[str, float], openapi_extra=secured
+    )
+    async def p_correct(
         id: str,
         skill: Annotated[list[str], Query()],
         item: str | None = None,
         item_group: str | None = None,
         covariates: Annotated[str | None, Query(description="A JSON object.")] = None,
         time: Time = None,
-    ) -> dict[str, float]:
+    ) -> Response:
         """The chance that the learner's next answer would be right."""
         try:
             given = None if covariates is None else json.loads(covariates)
         except (ValueError, RecursionError):
             raise FieldError("covariates", "is not JSON") from None
-        return {
-            "p_correct": tracker.p_correct(
-                id, skill, item, time=time, item_group=item_group, covariates=given
-            )
-        }
+        ask = partial(tracker.p_correct, id, skill, item, time=time, item_group=item_group, covariates=given)
+        return await read(lambda: {"p_correct": ask()})
 
     @router.delete("/learners/{id:knowtrace_id}", openapi_extra=secured)
     def erase_learner(id: str) -> dict[str, int]:
