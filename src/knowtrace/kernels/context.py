@@ -50,9 +50,9 @@ LEARNER_STATE = 26
 # A learner's state on a skill.
 _SEEN, _SEEN_AT, _SKILL_TIMED, _SKILL_TIME, STANDING = range(5)
 SKILL_STATE = 5
-# A learner's state on an item.
-_TRIES, _TRIED_AT, _LAST_TRY, _ITEM_SUM, _ITEM_WEIGHT = range(5)
-ITEM_STATE = 5
+# A learner's state on an item. The last two are their share of its training rate, and 0 outside a fit.
+_TRIES, _TRIED_AT, _LAST_TRY, _ITEM_SUM, _ITEM_WEIGHT, _OWN_RIGHTS, _OWN_ANSWERS = range(7)
+ITEM_STATE = 7
 
 
 class Rates(NamedTuple):
@@ -129,18 +129,13 @@ def remember_attempt(
     skill_rate: float,
     outcome: int,
     time: float,
-    trained_on: bool,
 ) -> None:
-    """Take in an answer or a study event. `skill_rate` is the mean of `rates.skills` over its skills.
-
-    An answer that was `trained_on` is left out of its own expected rate.
-    """
+    """Take in an answer or a study event. `skill_rate` is the mean of `rates.skills` over its skills."""
     if not np.isnan(time):
         learner[_TIMED], learner[_TIME] = 1.0, time
     if outcome not in (RIGHT, WRONG):
         return
-    own = 1.0 * (trained_on and item >= 0)
-    rights, answers = rates.items[item, 0] - own * outcome, rates.items[item, 1] - own
+    rights, answers = rates.items[item, 0] - tried[_OWN_RIGHTS], rates.items[item, 1] - tried[_OWN_ANSWERS]
     surprise = outcome - (rights + _RATE_WEIGHT * skill_rate) / (answers + _RATE_WEIGHT)
     for mean in range(len(_DECAYS)):
         if mean != (_NEW if tried[_TRIES] else _AGAIN):
@@ -251,6 +246,9 @@ def walk(
 
     `steps.learners` count from the shard's first. `places` is scratch, (the log's skills + 1, 2), and `homes`
     comes as a zero for each of the log's items.
+
+    If the rates were `trained_on` these rows, each learner's answers are left out of the rates that they are
+    measured against. Otherwise a first try's surprise would give away how the retries went.
     """
     tags, made, end = attempts.tags, 1, 0
     for owner in range(len(offsets) - 1):
@@ -258,15 +256,20 @@ def walk(
         while end < len(steps.skills) and steps.learners[end] == owner:
             places[steps.skills[end], 0], places[steps.skills[end], 1] = end, steps.offsets[end]
             end += 1
+        for row in rows[offsets[owner] : offsets[owner + 1]] if len(attempts.slots) else rows[:0]:
+            slot, outcome = attempts.slots[row], attempts.outcomes[row]
+            if slot >= 0 and tags.sets[row] >= 0 and outcome in (RIGHT, WRONG):
+                if homes[slot] < earlier_made:
+                    homes[slot], states.item_owners[made, 0], states.item_owners[made, 1] = made, owner, slot
+                    made += 1
+                states.items[homes[slot], _OWN_RIGHTS] += trained_on * outcome
+                states.items[homes[slot], _OWN_ANSWERS] += trained_on
         for position in range(offsets[owner], offsets[owner + 1]):
             row = rows[position]
             slot = attempts.slots[row] if len(attempts.slots) else -1
             time = attempts.times[row] if len(attempts.times) else np.nan
             members = tags.members[tags.offsets[tags.sets[row] + 1] : tags.offsets[tags.sets[row] + 2]]
             outcome = attempts.outcomes[row] if members[0] >= 0 else QUESTION
-            if slot >= 0 and homes[slot] < earlier_made and (outcome in (RIGHT, WRONG)):
-                homes[slot], states.item_owners[made, 0], states.item_owners[made, 1] = made, owner, slot
-                made += 1
             tried = states.items[homes[slot] if slot >= 0 and homes[slot] >= earlier_made else 0]
             rate = 0.0
             for skill in members:
@@ -277,9 +280,7 @@ def walk(
                 out.standings[0, step] = practised[STANDING]
                 rate += rates.skills[attempts.skills[skill]] / len(members)
             if outcome != QUESTION:
-                remember_attempt(
-                    rates, learner, tried, slot, attempts.items[slot], rate, outcome, time, trained_on
-                )
+                remember_attempt(rates, learner, tried, slot, attempts.items[slot], rate, outcome, time)
             for skill in members:
                 practised = states.skills[places[skill, 0]]
                 if outcome != QUESTION:

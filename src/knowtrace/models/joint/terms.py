@@ -59,9 +59,8 @@ TERMS = (
     _shrunk("skill_ability", ABILITY, "skill", 1, "ability", value="ability_slow"),
     _shrunk("item_ability", ABILITY, "item", 1, "ability", value="ability_slow"),
     _shrunk("retry_slope", SLOPE, "repeat", 4, "context", "item"),
-    Term("slope", SLOPE, precision=4, needs=("discrimination",)),
-    _shrunk("skill_slope", SLOPE, "skill", 32, "discrimination"),
-    _shrunk("item_slope", SLOPE, "item", 64, "discrimination"),
+    # No slope is shared by many items: it would stretch the ladder, and let other terms escape their shrinkage.
+    _shrunk("item_slope", SLOPE, "item", 25, "discrimination"),
     Term("guess", GUESS, precision=1, needs=("guessing",)),
     _shrunk("item_guess", GUESS, "item", 2, "guessing"),
     Term("lapse", LAPSE, precision=0.5, needs=("forgets", "time")),
