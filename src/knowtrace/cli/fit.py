@@ -66,7 +66,8 @@ def summary_lines(model: "Model", already_said: dict[str, int] | None = None) ->
     if summary.free_parameters is not None:
         lines.append(
             f"Log-likelihood {summary.log_likelihood:,.1f} with "
-            f"{counted(summary.free_parameters, 'parameter')}: AIC {summary.aic:,.1f}, BIC {summary.bic:,.1f}."
+            f"{counted(summary.free_parameters, 'parameter')}: "
+            f"AIC {summary.aic:,.1f}, BIC {summary.bic:,.1f}."
         )
     skills_by_reason = defaultdict(list)
     for skill, reason in summary.doubtful.items():
