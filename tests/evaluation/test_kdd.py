@@ -56,3 +56,15 @@ def test_a_submission_has_the_shipped_form(shared_data, tmp_path):
         assert 0 < float(line.removeprefix(blank)) < 1
     with pytest.raises(kt.InputError, match="no answers to score"):
         kt.kddcup(train, test, ["bkt"])
+
+
+def test_the_published_models_do_no_worse_than_the_authors_program(shared_data):
+    files = [shared_data / f"kddcup/algebra05_174_{part}.txt.gz" for part in ("train", "master")]
+    table = kt.kddcup(*files, kdd.TABLE_MODELS[:4], rows="published")
+    assert table["rows"].to_list() == [1126, 1088, 644, 624]
+    bkt, individual, irt, irt_bkt = table.iter_rows(named=True)
+    assert bkt["rmse"] <= 0.3821
+    assert individual["rmse"] <= 0.3812
+    assert irt["auc"] >= 0.81
+    assert irt_bkt["auc"] >= 0.83
+    assert irt_bkt["rmse"] <= 0.355

@@ -22,7 +22,7 @@ def expect(chain: Chain, sequences: Codes, span: Offsets, room: Posterior, out: 
     """Add up some sequences' expected starts and moves.
 
     `chain.start_of` has the group of each of `sequences`, and `chain.moves_of` is zeros. They are smoothed
-    one at a time, so that `room` need only hold the longest and stays in the cache. `span` comes as two zeros.
+    one at a time, so that `room` need only hold the longest and stays in the cache. `span` is two zeros.
     """
     for position in range(len(sequences)):
         first, end = chain.offsets[sequences[position]], chain.offsets[sequences[position] + 1]
@@ -50,7 +50,7 @@ def expect(chain: Chain, sequences: Codes, span: Offsets, room: Posterior, out: 
 
 @inlined
 def _headroom(moves: Floats, below: int, low: int, high: int) -> float:
-    """How much more likely level `below + 1` is than `below` to end above a level from `low` to `high - 1`."""
+    """The least lead of `below + 1` over `below` in the chance of ending above `low`, up to `high - 1`."""
     room, lead = 1.0, 0.0
     if 0 <= below < len(moves) - 1:
         for level in range(len(moves) - 1, low, -1):
@@ -64,7 +64,7 @@ def _headroom(moves: Floats, below: int, low: int, high: int) -> float:
 def _trade(
     counts: Floats, lower: Floats, upper: Floats, moves: Floats, source: int, low: int, high: int
 ) -> float:
-    """Share the chance of two moves from one level as well as the limits allow, and return how much shifted."""
+    """Share the chance of two moves from one level as well as the limits allow. Returns the shift."""
     at_low, at_high = moves[source, low], moves[source, high]
     total = counts[source, low] + counts[source, high]
     if not total > 0.0:

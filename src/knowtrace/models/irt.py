@@ -53,7 +53,7 @@ class IRT(ItemModel):
         return "irt-laplace" if self.difficulty == "laplace" else "irt"
 
     def log_likelihood(self, log: "Source | None" = None) -> float:
-        """The marginal log-likelihood of a log's answers, without the priors; by default, of the fitted log's."""
+        """The marginal log-likelihood of a log, by default the fitted one. It leaves out the priors."""
         parameters = self.parameters
         if log is None:
             if self.summary is None:

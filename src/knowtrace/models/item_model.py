@@ -21,7 +21,7 @@ class ItemModel(Model):
     delta: float | None = None
     """A Laplace difficulty is (1 - rate of right answers) (levels - delta); 2 by default."""
     item_table: Any = field(default=None, repr=False)
-    """A table or file to use instead of Laplace difficulties: `item`, `difficulty` on the scale of the levels,
+    """A table or file in place of Laplace difficulties: `item`, `difficulty` on the scale of the levels,
     and perhaps `discrimination` and `guessing`."""
     max_iterations: int | None = None
     """When to give up."""
@@ -39,9 +39,8 @@ class ItemModel(Model):
         """Refuse any of these options that was given, since it would be ignored."""
         for option in dataclasses.fields(self):
             value = getattr(self, option.name)
-            if option.name in names and not (
-                np.isscalar(value) and value == option.default or value is option.default
-            ):
+            untouched = value is option.default or (np.isscalar(value) and value == option.default)
+            if option.name in names and not untouched:
                 raise InputError(
                     f"{option.name} does not apply to {self.name}. It is an option of "
                     f"{type(self).__name__}(difficulty={belong_to!r})."

@@ -142,7 +142,7 @@ def climb(
 
 
 def _leap(start: Floats, first: Floats, second: Floats, longest: Floats) -> Floats:
-    """Where three values in a row are heading, up to a factor for each row. In logs, so as to stay positive."""
+    """Where three successive values are heading, up to a factor for each row. Logs keep them positive."""
     origin = np.log(start + _TINY)
     change = np.log(first + _TINY) - origin
     bend = np.log(second + _TINY) - origin - 2 * change

@@ -68,13 +68,13 @@ def _allowed(levels: int, transitions: Any) -> Flags:
     if given.shape == (levels, levels) and np.isin(given, (0, 1)).all():
         if not given.any(axis=1).all():
             raise InputError(
-                f"transitions allows no move from level {given.any(axis=1).argmin()}, not even staying."
+                f"transitions allows no move from level {given.any(axis=1).argmin()}, nor staying."
             )
         return given > 0
     if given.ndim > 1 or not np.isin(given, _changes(levels)).all():
         raise InputError(
-            f"transitions must list changes of level from {1 - levels} to {levels - 1}, such as (-1, 1), or be a "
-            f"{levels} by {levels} table of 0 and 1, not {transitions!r}."
+            f"transitions must list changes of level from {1 - levels} to {levels - 1}, such as (-1, 1), "
+            f"or be a {levels} by {levels} table of 0 and 1, not {transitions!r}."
         )
     return np.isin(_changes(levels), np.append(given, 0))
 

@@ -47,7 +47,7 @@ def fit_abilities(evidence: Evidence, bank: ItemBank, max_iterations: int | None
 def _by_skill(
     offset: Floats, factors: Floats, skills: Offsets, first: Floats, known: Floats, spread: float
 ) -> Tying:
-    """A value for each skill, then the one that they are drawn around, which is itself within 2 spreads of 0."""
+    """A value for each skill, then the one that they are drawn around, itself drawn around 0."""
     count = len(first)
     design = sparse.csr_array((factors, (np.arange(len(skills)), skills)), (len(skills), count + 1))
     prior = sparse.block_array([[sparse.eye_array(count), -np.ones((count, 1))], [None, np.array([[0.5]])]])

@@ -46,7 +46,7 @@ class _Curves:
 def fit_items(
     evidence: Evidence, curve: str, item_prior: float | None, max_iterations: int | None, workers: Workers
 ) -> Fit:
-    """The logit is slope z + intercept, with z standard normal. Under 1PL the one slope is abilities' spread."""
+    """The logit is slope z + intercept, with z standard normal. 1PL's one slope is abilities' spread."""
     log, count = evidence.log, len(evidence.skills)
     rows = np.flatnonzero(evidence.answered)
     learners = log.labels("learner")

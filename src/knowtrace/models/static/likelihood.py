@@ -38,7 +38,7 @@ class MarginalLikelihood:
         self._pieces = workers.map(piece, even_cuts(offsets, _SMALLEST_PIECE, _LARGEST_PIECE))
 
     def at(self, values: Floats) -> tuple[float, Floats]:
-        """The log-likelihood and its gradient. `values` is (3, curves): log slope, intercept, guessing's logit."""
+        """The log-likelihood and its gradient, at (3, curves): log slope, intercept, logit of guessing."""
         curves = curves_of(values)
 
         def evaluate(piece: tuple[Codes, Answers]) -> tuple[float, Floats]:
@@ -68,7 +68,7 @@ def curves_of(values: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Tying:
-    """One part of the curves as `offset + design @ x`, under a prior that makes `prior @ x` standard normal."""
+    """One part of the curves as `offset + design @ x`, with `prior @ x` standard normal a priori."""
 
     offset: Floats
     design: Any
