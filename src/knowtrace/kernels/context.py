@@ -45,7 +45,7 @@ _HOUR = 3600.0
 
 # A learner's state. Ids are stored plus 1, and outcomes as 1 for wrong and 2 for right, so that 0 is none.
 _SUMS, _WEIGHTS, _ITEMS, _OUTCOMES = 0, 6, 12, 15
-_ANSWERS, _TIMED, _TIME, _SLOT, _RUN, _OTHER_ITEM, _OTHER_OUTCOME, _FIRST_OUTCOME = range(18, 26)
+_ANSWERS, _TIMED, _TIME, SLOT, _RUN, _OTHER_ITEM, _OTHER_OUTCOME, _FIRST_OUTCOME = range(18, 26)
 LEARNER_STATE = 26
 # A learner's state on a skill.
 _SEEN, _SEEN_AT, _SKILL_TIMED, _SKILL_TIME, STANDING = range(5)
@@ -90,7 +90,7 @@ def read_attempt(
     """
     if codes[ITEM_GROUP] < 0:
         codes[ITEM_GROUP] = rates.groups[codes[ITEM]]
-    again = slot >= 0 and learner[_SLOT] == slot + 1
+    again = slot >= 0 and learner[SLOT] == slot + 1
     codes[RETRY] = min(int(learner[_RUN]), 6) if again else 0
     codes[REPEAT] = codes[RETRY] if again else -1
     codes[TRIES] = min(_doublings(tried[_TRIES]), 6)
@@ -141,9 +141,9 @@ def remember_attempt(
         if mean != (_NEW if tried[_TRIES] else _AGAIN):
             learner[_SUMS + mean] = learner[_SUMS + mean] * _DECAYS[mean] + surprise
             learner[_WEIGHTS + mean] = learner[_WEIGHTS + mean] * _DECAYS[mean] + 1.0
-    if slot < 0 or learner[_SLOT] != slot + 1:
+    if slot < 0 or learner[SLOT] != slot + 1:
         learner[_OTHER_ITEM], learner[_OTHER_OUTCOME] = learner[_ITEMS], learner[_FIRST_OUTCOME]
-        learner[_SLOT], learner[_RUN], learner[_FIRST_OUTCOME] = slot + 1, 0.0, outcome + 1
+        learner[SLOT], learner[_RUN], learner[_FIRST_OUTCOME] = slot + 1, 0.0, outcome + 1
     learner[_RUN] += 1.0
     learner[_ANSWERS] += 1.0
     for back in (2, 1):

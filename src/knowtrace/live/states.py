@@ -1,13 +1,16 @@
 """Learners' states, derived from the record when they are asked for and kept up with it."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
 from knowtrace.data.log import COLUMNS, QUESTION, Log
+from knowtrace.errors import InputError
 from knowtrace.live import records
+from knowtrace.live.errors import FieldError
 from knowtrace.live.store import Cursor, Store
 from knowtrace.models.base import Model
 from knowtrace.models.followers import follower_of
@@ -34,6 +37,14 @@ class States:
         self._store, self._most = store, most
         self._followed: dict[str, _Followed] = {}
         self._erasures = store.erasures
+
+    def check(self, answer: Answer) -> None:
+        """Refuse an answer that the model cannot read."""
+        for name in self.follower.numeric:
+            if answer.number(name) is None and answer.label(name) is not None:
+                raise FieldError(
+                    f"covariates.{name}", "must be a number, as it was when the model was fitted"
+                )
 
     def current(self, learner: str) -> Any:
         """The state after all of the learner's recorded answers."""
@@ -79,7 +90,9 @@ class States:
         answers = records.in_order(self._store.news(learner, cursor) or [])
         latest = max((answer.place for answer in answers if answer.place is not None), default=-math.inf)
         if len(answers) >= _LONG_HISTORY:
-            return _Followed(self.follower.states(self._log_of(answers))[learner], cursor, latest)
+            # The batch refuses text that an earlier model let into a numeric covariate. Steps take it as blank.
+            with suppress(InputError):
+                return _Followed(self.follower.states(self._log_of(answers))[learner], cursor, latest)
         state = self.follower.new(learner)
         for answer in answers:
             self.follower.step(state, answer)

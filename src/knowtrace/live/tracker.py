@@ -97,7 +97,7 @@ class Tracker:
         """
         answer = fields.answer(learner, skill, correct, item, time, id, item_group, covariates)
         if covariates:
-            self._states.follower.check(answer)
+            self._states.check(answer)
         if self._durable:
             self._store.add_one(answer)
         with self._lock:
@@ -116,7 +116,7 @@ class Tracker:
 
     def checked(self, answers: Iterable[Mapping[str, Any]]) -> list[Answer]:
         """Dicts of `observe`'s fields, as a batch for `record`."""
-        return fields.batch(answers, self._states.follower.check)
+        return fields.batch(answers, self._states.check)
 
     def record(self, batches: Sequence[Sequence[Answer]]) -> list[int | ConflictError]:
         """Commit several callers' batches at once. For each: how many were new, or why none is kept."""
@@ -180,7 +180,7 @@ class Tracker:
         question = fields.question(
             learner, skill, item=item, time=time, item_group=item_group, covariates=covariates
         )
-        self._states.follower.check(question)
+        self._states.check(question)
         return self._ask(question)[0]
 
     def _ask(self, question: Answer) -> tuple[float, float]:

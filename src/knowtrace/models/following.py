@@ -1,10 +1,15 @@
 """Following one learner from answer to answer, with the results that the batch filter would give."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from itertools import count
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
+import polars as pl
 
+from knowtrace.data.cells import numbers
+from knowtrace.data.frames import cell_text
 from knowtrace.data.log import Log
 from knowtrace.kernels.chain import COUNTS, Ladder
 from knowtrace.kernels.jit import Floats
@@ -27,6 +32,18 @@ class Answer(NamedTuple):
     covariates: Covariates | None = None
     place: float | None = None
     """What orders a learner's answers: the time, unless a past log's `order` overruled it."""
+
+    def label(self, covariate: str) -> str | None:
+        """A covariate as an id."""
+        value = self.covariates.get(covariate) if self.covariates else None
+        return None if value is None else cell_text(value)
+
+    def number(self, covariate: str) -> float | None:
+        """A covariate as a number, or None if it is blank or is none."""
+        value = self.covariates.get(covariate) if self.covariates else None
+        if isinstance(value, str):
+            value = numbers(pl.Series([value]))[0]
+        return None if value is None else float(value)
 
 
 class Standing(NamedTuple):
@@ -52,6 +69,9 @@ class Outlook(NamedTuple):
 
 class Follower(ABC, Generic[State]):
     """Everything about a learner is in their state, and none of it here. One thread calls it at a time."""
+
+    numeric: tuple[str, ...] = ()
+    """The covariates that the model reads as numbers."""
 
     @abstractmethod
     def new(self, learner: str) -> State:
@@ -80,13 +100,14 @@ class Follower(ABC, Generic[State]):
     def outlook(self, state: State, question: Answer) -> Outlook:
         """For the question's one skill, on items like its own."""
 
-    def check(self, answer: Answer) -> None:  # noqa: B027 - most models can take any answer.
-        """Refuse an answer that `step` could not take, before it is recorded."""
-
 
 def shape_of(ladder: Ladder, capped: bool) -> Floats:
     """What `kernels.single.step` takes as `shape`."""
     return np.append([len(ladder.reach) - 1, capped], np.zeros(len(ladder.levels)))
+
+
+def positions_of(ids: Iterable[str], first: int = 0) -> dict[str, int]:
+    return dict(zip(ids, count(first), strict=False))
 
 
 def mean_level(chain: Floats) -> float:

@@ -3,18 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 
 import numpy as np
 
-from knowtrace.data.frames import cell_text
 from knowtrace.data.labels import BLANK, SKILL_JOINER
 from knowtrace.data.log import QUESTION, Log
 from knowtrace.kernels import single
 from knowtrace.kernels.chain import ANSWERS, COUNTS, RIGHTS
 from knowtrace.kernels.jit import Floats
 from knowtrace.models import tabular, tracing
-from knowtrace.models.following import Answer, Follower, Outlook, Standing, mean_level, shape_of
+from knowtrace.models.following import Answer, Follower, Outlook, Standing, mean_level, positions_of, shape_of
 from knowtrace.models.steps import shards_of
 
 _CACHED = 1 << 16
@@ -37,7 +36,7 @@ class Chains:
 class TabularFollower(Follower[Chains]):
     def __init__(self, parameters: tabular.TabularParameters) -> None:
         self._parameters, self._shape = parameters, shape_of(parameters.ladder, parameters.capped)
-        positions = {name: {id: at for at, id in enumerate(ids)} for name, ids in parameters.known.items()}
+        positions = {name: positions_of(ids) for name, ids in parameters.known.items()}
         self._skills = positions.pop("skill")
         self._others = [(_cell_getter(name), known) for name, known in positions.items()]
         self._columns = ["skill", *positions]
@@ -113,7 +112,7 @@ class TabularFollower(Follower[Chains]):
     def _key(self, state: Chains, answer: Answer) -> Key:
         key: Key = (self._skills.get(answer.skill, BLANK),)
         for cell, known in self._others:
-            key += (known.get(cell(answer), BLANK),)
+            key += (known.get(cell(answer) or "", BLANK),)
         if self._recalled:
             key += (
                 answer.outcome,
@@ -174,11 +173,6 @@ def _merged(results: Iterable[tuple[float, float]]) -> tuple[float, float]:
 
 
 def _cell_getter(column: str) -> Callable[[Answer], str | None]:
-    if column in ("learner", "item", "item_group"):
-        return attrgetter(column)
-
-    def covariate(answer: Answer) -> str | None:
-        value = (answer.covariates or {}).get(column)
-        return None if value is None else cell_text(value)
-
-    return covariate
+    return (
+        attrgetter(column) if column in ("learner", "item", "item_group") else methodcaller("label", column)
+    )
