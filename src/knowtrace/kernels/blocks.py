@@ -16,7 +16,7 @@ _STEPS, _CHANGES = 3, 3 + MEMORY
 CLIMB_ROWS = _CHANGES + MEMORY
 
 # A block has converged when a step gained, and the next promises, less than this in log-likelihood.
-_TOLERANCE, _RELATIVE_TOLERANCE = 1e-3, 3e-7
+_TOLERANCE, _RELATIVE_TOLERANCE = 2e-3, 1e-6
 _LONGEST_STEP = 1.5
 
 

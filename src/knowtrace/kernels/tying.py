@@ -13,6 +13,8 @@ from knowtrace.kernels.hindsight import Posterior, smooth
 from knowtrace.kernels.jit import RIGHT, STUDY, Codes, Floats, Offsets, inlined, kernel
 
 NONE = -1
+# Without it, a variable that has all but reached a bound would take huge steps, and so shorten everyone's.
+_LEAST_CURVATURE = 0.05
 
 # The rows of `Score.variables`. Slopes and curvatures end up in the unbounded position, not in the value.
 POSITION, VALUE, STRETCH, SLOPE, CURVATURE, COUPLING, _LOG, _LOG_REST = range(8)
@@ -240,5 +242,5 @@ def add_up(tying: Tying, score: Score, chain: Chain, move_counts: Floats, blocks
             at[SLOPE, variable] *= stretch
             # Toward a bound the stretch vanishes, and its own bend is all the curvature that there is.
             bend = abs(at[SLOPE, variable]) * max(1.0 - stretch, 0.25)
-            at[CURVATURE, variable] = at[CURVATURE, variable] * stretch * stretch + bend + 1e-9
+            at[CURVATURE, variable] = at[CURVATURE, variable] * stretch * stretch + bend + _LEAST_CURVATURE
         score.objectives[block] = objective

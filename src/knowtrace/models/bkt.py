@@ -31,10 +31,10 @@ from knowtrace.models.workers import Workers
 # How many observations the skill's value is worth, unless `shrinkage` says.
 SHRINKAGE = {
     "per_learner": 30.0,
-    "guess_slip_by": 5.0,
+    "guess_slip_by": 10.0,
     "learn_by": 10.0,
     "learn_by_pair": 10.0,
-    "prior_by": 5.0,
+    "prior_by": 2.0,
     "learner_offsets": 5.0,
 }
 _FLAGS = ("forgets", "per_learner", "learner_offsets", "standard_errors")

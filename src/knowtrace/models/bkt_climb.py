@@ -16,7 +16,7 @@ from knowtrace.models.workers import Workers, even_cuts
 MOST_FOR_ERRORS = 3000
 """Standard errors take a pass for each variable of a block, and the inverse of a matrix of that size."""
 
-_SMALLEST_PIECE, _LARGEST_PIECE = 5_000, 50_000
+_SMALLEST_PIECE, _LARGEST_PIECE = 5_000, 25_000
 _NUDGE = 1e-5
 
 
@@ -37,8 +37,10 @@ class Landscape:
         shares = np.clip((values - tied.lower) / np.where(width > 0, width, 1), 1e-3, 0.99)
         self._score.variables[POSITION] = np.log(shares / (1 - shares))
         self._posterior = Posterior.room_for(chain)
-        cuts = even_cuts(chain.offsets[tied.spans[:, SEQUENCES]], _SMALLEST_PIECE, _LARGEST_PIECE)
+        starts = chain.offsets[tied.spans[:, SEQUENCES]]
+        cuts = even_cuts(starts, _SMALLEST_PIECE, _LARGEST_PIECE)
         self._pieces = [np.arange(*cut, dtype=np.int32) for cut in cuts]
+        self._pieces.sort(key=lambda skills: starts[skills[0]] - starts[skills[-1] + 1])  # The longest first.
         self._bounds = tied.spans[tied.blocks, VARIABLES]
 
     def climb(self, limit: int) -> tuple[Floats, Flags, int]:

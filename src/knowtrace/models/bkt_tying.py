@@ -70,7 +70,7 @@ class Classes:
 
 
 class Layout:
-    """A variant's variables for one log. They are numbered as they are added, and `place` puts them in order."""
+    """A variant's variables for one log. They are numbered as added, and `place` puts them in order."""
 
     def __init__(
         self, log: Log, variant: Variant, problem: Problem, values: Floats, workers: Workers
