@@ -32,6 +32,7 @@ TERMS = (
     _shrunk("skill", ITEM, "skill", 1),
     _shrunk("skill_set", ITEM, "skill_set", 4),
     _shrunk("item_group", ITEM, "item_group", 2),
+    _shrunk("skill_group", ITEM, "skill item_group", 4),
     _shrunk("item", ITEM, "item", 2),
     _shrunk("skill_gap", CONTEXT, "skill_gap", 8, "context"),
     _shrunk("skill_pause", CONTEXT, "skill_pause", 8, "context", "time"),
