@@ -18,6 +18,8 @@ def test_the_ladders_options_reach_the_model(knowtrace):
     assert model.params()["move_3_2"].to_list() == pytest.approx([0.1, 0.1])
     assert model.items()["difficulty"][0] == 0.25
     assert "level" in knowtrace("decode m.json log.csv").stdout.splitlines()[0]
+    knowtrace("fit log.csv -o m.json --model irt-bkt-laplace --shrinkage 10")
+    assert len(knowtrace("classes m.json").stdout.splitlines()) == 1 + 15 * 2
 
 
 def test_irts_priors_can_be_turned_off(knowtrace):

@@ -118,6 +118,17 @@ def test_discrimination_and_guessing_are_recovered(name, guessing, error):
     assert items["guessing"].mean() == pytest.approx(guessing, abs=0.03)
 
 
+@pytest.mark.parametrize(("name", "slopes"), [("1pl", 0), ("2pl", 0.3)])
+def test_intervals_cover_the_true_difficulties(name, slopes):
+    covered = []
+    for seed in range(25):
+        log = drawn(200, 20, slopes=slopes, seed=seed)
+        items = kt.IRT(curve=name).fit(log).items(interval=0.95)
+        items = items.join(log.select(pl.col("item").cast(str), "b").unique(), on="item")
+        covered += items["b"].is_between(items["difficulty_low"], items["difficulty_high"]).to_list()
+    assert 0.92 < np.mean(covered) < 0.98
+
+
 def test_learners_with_thousands_of_answers_give_sharp_estimates():
     log = drawn(25, 3000)
     items = beside_truth(kt.IRT(curve="1pl").fit(log), log)

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 from scipy import optimize
 from scipy.special import expit, xlogy
+from scipy.stats import beta
 
 import knowtrace as kt
 from knowtrace.kernels.chain import Ladder
@@ -73,6 +74,7 @@ def random_problem(moves, seed, sequences=40, length=5):
 def test_difficulties_are_the_articles():
     log = pl.DataFrame({"learner": "ann", "skill": "s~~t", "item": list("aaab"), "correct": [1, 1, 0, 0]})
     assert_allclose(laplace().fit(log).items()["difficulty"], [(1 - 3 / 5) * 5, (1 - 1 / 3) * 5])
+    assert_allclose(laplace().fit(log).items()["difficulty_se"], 5 * beta([3, 1], [2, 2]).std())
     model = laplace(levels=5, delta=1.5).fit(log)
     assert_allclose(model.items()["difficulty"], [(1 - 3 / 5) * 3.5, (1 - 1 / 3) * 3.5])
     assert model.items().select("skill", "answers").rows() == [("s", 3), ("s", 1)]
@@ -225,7 +227,7 @@ def test_an_item_table_as_people_save_it(tmp_path):
     path.unlink()
     items = {row[0]: row[2:] for row in model.items().rows()}
     assert [items[item][:3] for item in ("a", "b")] == [(1.5, 1, 0), (2, 1, 0.25)]
-    assert items["unseen"] == (4, 1, 0, 0)
+    assert items["unseen"] == (4, 1, 0, 0, None)
     assert items["c"][0] == laplace().fit(log).items().filter(item="c")["difficulty"].item()
     asked = log.head(1).with_columns(item=pl.lit("unseen"))
     assert not model.predict(asked)["fallback"].item()

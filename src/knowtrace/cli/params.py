@@ -43,14 +43,15 @@ def effects(model: ModelFile, output: TableOutput = None) -> None:
 
 
 def classes(model: ModelFile, output: TableOutput = None, interval: Interval = None) -> None:
-    """Show the parameters that a BKT model has for classes or learners.
+    """Show the parameters that a model has for classes or learners.
 
     Example: knowtrace classes model.json -o classes.xlsx
     """
     from knowtrace.models.bkt import BKT
+    from knowtrace.models.irt_bkt import IRTBKT
 
     fitted = load_model(model)
-    if not isinstance(fitted, BKT) or not fitted.tied:
+    if not (isinstance(fitted, IRTBKT) or (isinstance(fitted, BKT) and fitted.tied)):
         raise InputError(
             f"This {fitted.name} model has no classes. Fit bkt with an option such as --guess-slip-by item."
         )

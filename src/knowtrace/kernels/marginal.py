@@ -88,8 +88,11 @@ def _moved_window(window: Floats, weights: Floats, lowest: float, step: float) -
 
 
 @kernel
-def marginal(answers: Answers, curves: Floats, work: Floats, slopes: Floats) -> float:
-    """The log-likelihood. Adds its derivatives in each curve's slope, intercept and guessing to `slopes`."""
+def marginal(answers: Answers, curves: Floats, work: Floats, slopes: Floats, squares: Floats) -> float:
+    """The log-likelihood. Adds its derivatives in each curve's slope, intercept and guessing to `slopes`.
+
+    Unless `squares`, (curves, 3, 3), is empty, the products of each answer's derivatives are added to it.
+    """
     log_likelihood = 0.0
     weights, odds, residuals, lucky = work[0], work[1], work[2], work[3]
     for sequence in range(len(answers.windows)):
@@ -113,15 +116,19 @@ def marginal(answers: Answers, curves: Floats, work: Floats, slopes: Floats) -> 
                     residuals[node] = lucky[node] * (1.0 - guessing) / (1.0 + odds[node])
                 for node in range(NODES):
                     luck += lucky[node]
-                out[GUESSING] += luck
             else:
                 for node in range(NODES):
                     residuals[node] = weights[node] * (right - 1.0 / (1.0 + odds[node]))
-                out[GUESSING] -= (1.0 - right) / (1.0 - guessing)
+                luck = (right - 1.0) / (1.0 - guessing)
             total = moment = 0.0
             for node in range(NODES):
                 total += residuals[node]
                 moment += residuals[node] * node
-            out[INTERCEPT] += total
-            out[SLOPE] += total * lowest + moment * step
+            scores = (total * lowest + moment * step, total, luck)
+            for part in range(3):
+                out[part] += scores[part]
+            if len(squares):
+                for part in range(3):
+                    for other in range(3):
+                        squares[answers.curves[answer], part, other] += scores[part] * scores[other]
     return log_likelihood

@@ -22,7 +22,7 @@ def with_intervals(table: pl.DataFrame, level: float) -> pl.DataFrame:
         raise InputError(
             "This table has no standard errors to make intervals from. Parameters that were typed in have "
             "none, and a BKT with classes or learners has them only if fitted with --standard-errors "
-            "(standard_errors=True in Python)."
+            "(standard_errors=True in Python). IRT and IRT-BKT have them for items."
         )
     reach = NormalDist().inv_cdf((1 + level) / 2)
     columns = []

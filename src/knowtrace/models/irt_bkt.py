@@ -100,11 +100,11 @@ class IRTBKT(ItemModel):
             raise InputError(f"Only irt-bkt has {method}, and this model is {self.name}.")
         return parameters
 
-    def classes(self) -> Table:
+    def classes(self, *, interval: float | None = None) -> Table:
         """One row per learner and skill that has a start and moves of its own."""
         if not isinstance(parameters := self.parameters, LadderParameters):
             raise InputError(f"{self.name} has no parameters for single learners.")
-        return self._shown(parameters.learner_table(), None)
+        return self._shown(parameters.learner_table(), interval)
 
     def _estimate(self, log: Log, workers: Workers) -> Fit:
         if self.difficulty == "joint":

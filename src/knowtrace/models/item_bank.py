@@ -9,6 +9,7 @@ import polars as pl
 from knowtrace.data.labels import BLANK, positions
 from knowtrace.kernels.jit import Codes, Floats
 from knowtrace.models.evidence import Evidence
+from knowtrace.models.intervals import ERROR
 
 CURVE = ("difficulty", "discrimination", "guessing")
 
@@ -23,16 +24,21 @@ class ItemBank:
     """A curve for each item, and for a new item under each skill."""
 
     items: pl.DataFrame
-    """`item`, `skill`, the `CURVE` and `answers`."""
+    """`item`, `skill`, the `CURVE`, `answers` and standard errors."""
     stand_ins: Floats
     """(skills + 1, `CURVE`). The last row, where `BLANK` points, is for all other skills."""
 
     @staticmethod
-    def of(evidence: Evidence, curves: Floats, stand_ins: Floats) -> "ItemBank":
-        """With a row of `curves` for each of the evidence's items."""
-        columns = {"item": evidence.items, "skill": evidence.skills.gather(evidence.main_skills)}
-        answers, _ = evidence.item_counts
-        return ItemBank(pl.DataFrame({**columns, **curve_columns(curves), "answers": answers}), stand_ins)
+    def of(evidence: Evidence, curves: Floats, stand_ins: Floats, errors: dict[str, Floats]) -> "ItemBank":
+        """With a row of `curves`, and standard errors by column, for each of the evidence's items."""
+        columns = {
+            "item": evidence.items,
+            "skill": evidence.skills.gather(evidence.main_skills),
+            **curve_columns(curves),
+            "answers": evidence.item_counts[0],
+            **{name + ERROR: values for name, values in errors.items()},
+        }
+        return ItemBank(pl.DataFrame(columns, nan_to_null=True), stand_ins)
 
     @cached_property
     def curves(self) -> Floats:

@@ -55,8 +55,12 @@ class Scale:
         """The evidence's items in their order, then any others that the user gave."""
         answers, rights = evidence.item_counts
         curves = _rasch(self.difficulties(rights, answers))
+        # The smoothed rate is the mean of a Beta posterior, and this is its spread.
+        errors = {
+            "difficulty": np.sqrt(curves[:, 0] * (self.levels - self.delta - curves[:, 0]) / (answers + 3))
+        }
         if self.given is None:
-            return ItemBank.of(evidence, curves, self._stand_ins(evidence, curves))
+            return ItemBank.of(evidence, curves, self._stand_ins(evidence, curves), errors)
         places = positions(self.given["item"], evidence.items)
         if not (found := places != BLANK).any():
             theirs = f"has {listing(evidence.items.head(3).to_list())}" if len(curves) else "names no items"
@@ -65,9 +69,10 @@ class Scale:
                 f"{evidence.log.reading.source}, which {theirs}."
             )
         curves[places[found]] = self.given.filter(found).select(CURVE).to_numpy()
-        bank = ItemBank.of(evidence, curves, self._stand_ins(evidence, curves))
+        errors["difficulty"][places[found]] = np.nan
+        bank = ItemBank.of(evidence, curves, self._stand_ins(evidence, curves), errors)
         others = self.given.filter(~found).with_columns(answers=pl.lit(0, pl.Int64))
-        return ItemBank(pl.concat([bank.items, others.select(bank.items.columns)]), bank.stand_ins)
+        return ItemBank(pl.concat([bank.items, others], how="diagonal"), bank.stand_ins)
 
     def _stand_ins(self, evidence: Evidence, curves: Floats) -> Floats:
         """The mean curve over a skill's answers. A skill without items is treated as one."""

@@ -30,6 +30,7 @@ class _Prior(NamedTuple):
 _LOG_SLOPE = _Prior(0.3, 0.3, 0.5, 0.0)
 _INTERCEPT = _Prior(1.0, 1.0, 2.0, 0.0)
 _GUESSING_LOGIT = _Prior(0.5, 0.5, 0.5, float(special.logit(0.15)))
+_PRIORS = (_LOG_SLOPE, _INTERCEPT, _GUESSING_LOGIT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,8 @@ def fit_items(
     slopes, intercepts, guessing = curves_of(np.hstack((found.values[:, : curves.items], stand_ins))).T
     spread = float(slopes[0]) if curve == "1pl" else 1.0
     table = np.column_stack((-intercepts * spread / slopes, slopes / spread, guessing))
-    bank = ItemBank.of(evidence, table[: curves.items], table[curves.items :])
+    errors = _standard_errors(likelihood, found.values, curves.items, curve, item_prior)
+    bank = ItemBank.of(evidence, table[: curves.items], table[curves.items :], errors)
     doubtful = {"the solver did not converge": np.full(count, not found.converged)}
     parameters = StaticParameters.of(
         evidence, bank, np.zeros(count + 1), np.full(count + 1, spread), doubtful, True
@@ -90,10 +92,7 @@ def _search(
     (count, skills), parts = curves.skills.shape, int(curve[0])
     rates = (curves.rights + 0.5) / (curves.answers + 1)
     known = curves.answers * rates * (1 - rates)
-    priors, information = (
-        (_LOG_SLOPE, _INTERCEPT, _GUESSING_LOGIT),
-        (0.6 * known, known, 0.03 * curves.answers),
-    )
+    information = (0.6 * known, known, 0.03 * curves.answers)
     rough = (np.zeros(count), special.logit(rates), np.full(count, _GUESSING_LOGIT.centre))
     fitted = ((INTERCEPT,), (SLOPE, INTERCEPT), (SLOPE, INTERCEPT, GUESSING))[parts - 1]
     # Knowing more of each learner says ever less about the spread of all.
@@ -101,7 +100,7 @@ def _search(
     tyings = [spread, spread, Tying.fixed(np.full(count, -np.inf))]
     for part in fitted:
         items = curves.items if part == INTERCEPT or scale is None else 0
-        tyings[part] = _nested(curves.skills, items, rough[part], information[part], priors[part], scale)
+        tyings[part] = _nested(curves.skills, items, rough[part], information[part], _PRIORS[part], scale)
     found = maximise(likelihood, tyings, max_iterations)
     centres = np.array(
         [
@@ -113,12 +112,35 @@ def _search(
         return found, centres
     for part in range(parts):
         held, items = curves.skills @ centres[part, :-1], curves.items
-        prior = sparse.eye_array(items) / (scale * priors[part].item)
+        prior = sparse.eye_array(items) / (scale * _PRIORS[part].item)
         first = (found.values[part] - held)[:items]
         tyings[part] = Tying(held, sparse.eye_array(count, items), prior, first, information[part][:items])
     freed = maximise(likelihood, tyings, max_iterations)
     iterations = found.iterations + freed.iterations
     return freed._replace(converged=found.converged and freed.converged, iterations=iterations), centres
+
+
+def _standard_errors(
+    likelihood: MarginalLikelihood, values: Floats, items: int, curve: str, scale: float | None
+) -> dict[str, Floats]:
+    """From each item's own information and prior, plus what all items share: the learners are only a sample,
+    so the scale's origin and unit are uncertain too.
+    """
+    precisions = [1e-12 if scale is None else (scale * prior.item) ** -2 for prior in _PRIORS]
+    information = likelihood.information(values)[:items] + np.diag(precisions)
+    slopes, intercepts, _ = curves_of(values)[:items].T
+    origin = likelihood.reliability / likelihood.sequences
+    if curve == "1pl":
+        return {"difficulty": np.sqrt(1 / information[:, INTERCEPT, INTERCEPT] + origin * slopes**2)}
+    parts = int(curve[0])
+    # An item with fewer answers than values would be singular without a prior.
+    covariance = np.linalg.inv(information[:, :parts, :parts] * (1 + 1e-9 * np.eye(parts)))
+    gradient = np.column_stack((intercepts / slopes, -1 / slopes))
+    own = np.einsum("ni,nij,nj->n", gradient, covariance[:, :2, :2], gradient)
+    return {
+        "difficulty": np.sqrt(own + origin * (1 + (intercepts / slopes) ** 2 / 2)),
+        "discrimination": slopes * np.sqrt(covariance[:, SLOPE, SLOPE] + origin / 2),
+    }
 
 
 def _curves(evidence: Evidence, rows: Any) -> tuple[Codes, _Curves]:

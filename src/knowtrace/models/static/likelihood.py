@@ -1,6 +1,7 @@
 """The marginal likelihood of answers to curves, and its maximum under a linear tying of the curves."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,12 +42,10 @@ class MarginalLikelihood:
         """The log-likelihood and its gradient, at (3, curves): log slope, intercept, logit of guessing."""
         curves = curves_of(values)
 
-        def evaluate(piece: tuple[Codes, Answers]) -> tuple[float, Floats]:
-            used, answers = piece
-            slopes, work = np.zeros((len(used), 3)), np.empty((marginal.WORK_ROWS, marginal.NODES))
-            return marginal.marginal(answers, curves.take(used, axis=0), work, slopes), slopes
-
-        results, gradient = self._workers.map(evaluate, self._pieces), np.zeros_like(values)
+        results, gradient = (
+            self._workers.map(partial(_evaluate, curves, False), self._pieces),
+            np.zeros_like(values),
+        )
         for (used, _), (_, slopes) in zip(self._pieces, results, strict=True):
             for part, addend in zip(gradient, slopes.T, strict=True):
                 np.add.at(part, used, addend)
@@ -57,6 +56,32 @@ class MarginalLikelihood:
             curves[:, GUESSING] * (1 - curves[:, GUESSING]) * (values[GUESSING] < _GUESSING_LOGITS[1])
         )
         return sum(total for total, _ in results), gradient
+
+    def information(self, values: Floats) -> Floats:
+        """(curves, 3, 3): Fisher's information on each curve's values, were the other curves known."""
+        curves, information = curves_of(values), np.zeros((values.shape[1], 3, 3))
+        results = self._workers.map(partial(_evaluate, curves, True), self._pieces)
+        for (used, _), (_, squares) in zip(self._pieces, results, strict=True):
+            information[used] += squares
+        slopes, _, guessing = curves.T
+        factors = np.column_stack((slopes, np.ones(len(slopes)), guessing * (1 - guessing)))
+        return information * factors[:, :, None] * factors[:, None]
+
+    @property
+    def reliability(self) -> float:
+        """About how much of abilities' variance the answers explained, when last evaluated."""
+        spreads = np.concatenate([answers.windows[:, 1] for _, answers in self._pieces])
+        return max(1 - float(np.mean(spreads**2)), 0.0)
+
+
+def _evaluate(curves: Floats, squared: bool, piece: tuple[Codes, Answers]) -> tuple[float, Floats]:
+    """A piece's log-likelihood, and its derivatives or their squares."""
+    used, answers = piece
+    slopes, squares = np.zeros((len(used), 3)), np.zeros((len(used) * squared, 3, 3))
+    work = np.empty((marginal.WORK_ROWS, marginal.NODES))
+    return marginal.marginal(
+        answers, curves.take(used, axis=0), work, slopes, squares
+    ), squares if squared else slopes
 
 
 def curves_of(values: Floats) -> Floats:
