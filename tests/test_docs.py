@@ -12,7 +12,7 @@ from knowtrace.cli.app import app
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # On these pages, the commands in `sh` blocks need no file but those that the page makes, and run too.
-RUNNABLE_COMMANDS = {"README.md", "commands.md", "comparing.md"}
+RUNNABLE_COMMANDS = {"README.md", "commands.md", "comparing.md", "report.md"}
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 

@@ -146,6 +146,14 @@ def test_a_phone_never_scrolls_sideways(visit, demo_log):
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
+def test_upright_headings_are_not_cut_short(visit):
+    page = visit(kt.report(kt.simulate(skills=[f"adding fractions {n}" for n in range(12)]), model="bkt"))
+    for heading in page.locator("#map th.skill span").all():
+        box, text = heading.bounding_box(), heading.locator("bdi").bounding_box()
+        assert text["height"] > 80
+        assert text["width"] <= box["width"] + 3
+
+
 def test_without_scripts_a_class_is_still_all_there(visit, demo_report):
     page = visit(demo_report, ready="#sheet svg", java_script_enabled=False)
     assert len(learners(page)) == 28

@@ -18,7 +18,7 @@ _SYLLABUS = {
     ),
     "percentages": (
         0.0,
-        f"50% of 18; 10% of 70; {WRONG_KEY}; 25% of 60; 30% of 90; 75% of 44; 120% of 35; 12.5% of 64",
+        f"50% of 18; 10% of 70; 25% of 60; 30% of 90; 75% of 44; {WRONG_KEY}; 120% of 35; 12.5% of 64",
     ),
     "solving equations": (
         0.6,

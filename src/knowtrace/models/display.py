@@ -45,12 +45,12 @@ def _sentences(summary: FitSummary | None, items: int) -> Iterator[str]:
 
 def _table(frame: pl.DataFrame) -> str:
     frame = frame.select(column for column in frame if column.count())
-    head = "".join(f"<th>{escape(name)}</th>" for name in frame.columns)
+    head = "".join(f"<th style='padding: 0 0.5em'>{escape(name)}</th>" for name in frame.columns)
     rows = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in frame.iter_rows())
     return f"<table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table>"
 
 
 def _cell(value: object) -> str:
     if isinstance(value, int | float):
-        return f"<td>{value:{'.3f' if isinstance(value, float) else ','}}</td>"
+        return f"<td style='text-align: right'>{value:{'.3f' if isinstance(value, float) else ','}}</td>"
     return f"<td style='text-align: left'>{escape(str(value or ''))}</td>"

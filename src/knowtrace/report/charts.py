@@ -166,7 +166,7 @@ def item_map(items: pl.DataFrame) -> Chart:
             f"<path d='{outline}' fill='{_ORANGE}' stroke='#fff' stroke-width='.6'><title>{{}}</title></path>"
         )
         marks.append(str(Markup(diamond).format(f"{tip}. {ODDITIES[item['oddity']]}.")))
-        if item["oddity"] == "key" and items["oddity"].count() <= 8 and all(abs(y - at) > 13 for at in named):
+        if items["oddity"].count() <= 8 and all(abs(y - at) > 13 for at in named):
             named.append(y)
             side = (x + 9, "start") if item["right"] < 0.5 else (x - 9, "end")
             marks.append(_text(side[0], y + 4, clipped(item["label"], 20), side[1], _ORANGE))

@@ -9,6 +9,7 @@ from knowtrace.report.markup import escaped, rendered, shown_mastery, whole
 from knowtrace.report.standing import STATUSES, Standing
 
 MOST_SKILLS, MOST_QUESTIONS = 200, 60
+_COLUMNS_THAT_FIT = 16
 _SKILLS_BY_NAME = 24
 """A wider map is mostly empty, so its most practised skills come first."""
 
@@ -55,6 +56,8 @@ class MasteryMap:
         kind = "wide" if count > 9 else "several" if count > 2 else "narrow"
         if len(self.questions) > 14 or any(len(question) > 7 for question in self.questions):
             kind = "wide"
+        if count + len(self.questions) > _COLUMNS_THAT_FIT:
+            kind += " scrolling"
         rows = Markup("".join(self.rows["html"].head(most_rows)))
         return rendered("map.html", map=self, kind=kind, rows=rows, statuses=STATUSES)
 

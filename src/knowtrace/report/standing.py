@@ -51,11 +51,13 @@ class Standing:
         )  # fmt: skip
         cells = cells.with_columns(status=status.cast(pl.Enum(list(STATUSES))))
         learner = pl.col("learner").replace_strict(names, default=label("learner"), return_dtype=pl.String)
+        # By the count alone, whoever practised the most skills would seem most in need.
+        need = pl.col("help") ** 2 / (pl.col("judged") + 1)
         learners = _tally(cells, "learner", learner).sort(
-            -pl.col("help"), pl.col("judged") == 0, "strength", "alphabetical"
+            -need, pl.col("judged") == 0, "strength", "alphabetical"
         )
         # A skill that two learners tried, and both found hard, is not the class's hardest.
-        share = pl.col("help") / (pl.col("practised") + 2 + learners.height // 100)
+        share = pl.col("help") / (pl.col("practised") + 2 + learners.height // 500)
         skills = _tally(cells, "skill", label("skill")).sort(
             -share, pl.col("judged") == 0, "strength", "alphabetical"
         )

@@ -51,7 +51,7 @@ function startMap(rows) {
     const skill = folded($("#find-skill").value);
     let found = rows.filter((row) => row.searched.includes(learner));
     let columns = [...skills.keys()].filter((column) => folded(skills[column].title).includes(skill));
-    if (table.classList.contains("wide")) {
+    if (table.classList.contains("scrolling")) {
       // A wide map is mostly empty, so a search also drops the rows and columns that it leaves blank.
       const wanted = new Set(columns);
       if (skill) found = found.filter((row) => row.columns.some((column) => wanted.has(column)));
