@@ -1,6 +1,10 @@
 """How every kernel is compiled and cached."""
 
+import hashlib
+import re
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -32,6 +36,8 @@ if hasattr(cpu_target.options, "_nrt"):
 
 def kernel(function: _Function, **options: bool) -> _Function:
     """Compile a function that Python calls, keeping the machine code on disk where that is possible."""
+    # numba names its cache files after the function, and checks only that function's own file for changes.
+    function.__qualname__ += "_" + _digest(function.__module__, Path(function.__code__.co_filename))
     try:
         compiled = numba.njit(cache=True, **_OPTIONS | options)(function)
     except RuntimeError:  # Neither the install nor the user's cache folder can be written.
@@ -52,6 +58,21 @@ def inlined(function: _Function) -> _Function:
 def subroutine(function: _Function) -> _Function:
     """Compile a function that only kernels call, once, because it is too long to gain from inlining."""
     return cast(_Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+@cache
+def _digest(module: str, file: Path) -> str:
+    """Of all that a module imports from its package, since kernels compile in its functions and constants."""
+    package, root, files = module.partition(".")[0], file.parents[module.count(".")], [file]
+    digest = hashlib.sha256()
+    for source in files:  # It grows as imports are found.
+        text = source.read_bytes() if source.is_file() else b""
+        digest.update(b"" if source == file else text)
+        for origin, names in re.findall(rf"\nfrom ({package}\b\S*) import (\([^)]*|.*)", text.decode()):
+            path = root.joinpath(*origin.split("."))
+            modules = [path / name for name in re.findall(r"\w+", names)] if path.is_dir() else [path]
+            files += [found for each in modules if (found := each.with_suffix(".py")) not in files]
+    return digest.hexdigest()[:10]
 
 
 def warm_up() -> None:
