@@ -19,9 +19,9 @@ def main() -> None:
             stream.reconfigure(errors="backslashreplace")
 
     try:
-        from knowtrace.cli.app import app
+        from knowtrace.cli.app import start
 
-        app(prog_name="knowtrace")
+        start()
     except KeyboardInterrupt:
         sys.exit(130)
     finally:

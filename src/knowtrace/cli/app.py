@@ -99,4 +99,11 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _command in COMMANDS:
-    app.command()(_guarded(spread_groups(_command)))
+    app.command(_command.__name__.replace("_", "-"))(_guarded(spread_groups(_command)))
+
+
+def start() -> None:
+    """Run the command line. Typer builds every command that it has, so leave it only the one called."""
+    if called := [command for command in app.registered_commands if command.name in sys.argv[1:2]]:
+        app.registered_commands = called
+    app(prog_name="knowtrace")
