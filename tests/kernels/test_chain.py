@@ -228,5 +228,5 @@ def test_a_run_of_wrong_answers_caps_mastery_until_a_right_one():
         np.random.default_rng(0), 7, 1, [[WRONG] * 4 + [STUDY, QUESTION] + [WRONG] * 70 + [RIGHT]]
     )
     after = filtered(chain, even_bars(chain, bar=-1.0, capped=True))[0][:, 3]
-    assert_allclose(after[[3, 4, 5, 11, -1]], [0.93, 0.93, 0.93, 0.16, 1], atol=0.005)
+    assert_allclose(after[[3, 4, 5, 11, -1]], [0.73, 0.73, 0.73, 0.04, 1], atol=0.005)
     assert 0 < after[-2] < 1e-9

@@ -121,12 +121,12 @@ def mastery(ladder: Ladder, state: Floats, bar: float, wrong_run: float) -> floa
     """The chance of standing above `bar`, each level being spread evenly over its width.
 
     Hard items, or a strong record elsewhere, can excuse any number of wrong answers. So a run of them sets
-    a ceiling: 0.93 after four in a row, 0.16 after ten.
+    a ceiling: 0.93 after two in a row, 0.04 after ten.
     """
     chance = 0.0
     for level in range(len(ladder.levels)):
         chance += state[level] * min(max(level + 0.5 - bar, 0.0), 1.0)
-    return min(chance, 200.0 / (199.0 + (1 << min(int(wrong_run), 40))))
+    return min(chance, 40.0 / (39.0 + (1 << min(int(wrong_run), 40))))
 
 
 @inlined
