@@ -36,7 +36,5 @@ TableOutput = Annotated[
 ]
 Threshold = Annotated[float, typer.Option(help="The mastery that counts as mastered.")]
 MinAnswers = Annotated[int, typer.Option(help="The fewest answers on a skill that can show it.")]
-Threshold = Annotated[float, typer.Option(help="The mastery that counts as mastered.")]
-MinAnswers = Annotated[int, typer.Option(help="The fewest answers on a skill that can show it.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 Threads = Annotated[int | None, typer.Option(min=1, max=1024, help="How many cores to use. By default, all.")]
