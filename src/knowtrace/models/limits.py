@@ -95,7 +95,7 @@ def box(bounds: Mapping[str, Any], fixed: Mapping[str, float], safe: Floats) -> 
     if "forget" in bounds:
         upper[FORGET] = 1.0
     for index, name in enumerate(PARAMETER_NAMES):
-        low, high = _range(name, bounds.get(name, (0.0, 1.0 if name in fixed else upper[index])))
+        low, high = checked_range(name, bounds.get(name, (0.0, 1.0 if name in fixed else upper[index])))
         if name in fixed:
             check_number(f"Fixed {name}", fixed[name], low, high)
             low = high = fixed[name]
@@ -145,7 +145,8 @@ def allowed(values: Floats, problem: Problem) -> Floats:
     return values
 
 
-def _range(name: str, bound: Sequence[float]) -> tuple[float, float]:
+def checked_range(name: str, bound: Sequence[float]) -> tuple[float, float]:
+    """The lowest and highest value that a user gave for a chance."""
     bound = bound.tolist() if isinstance(bound, np.ndarray) else bound
     if isinstance(bound, str) or not isinstance(bound, Sequence) or len(bound) != 2:
         raise InputError(f"The bounds of {name} must be a pair such as (0, 0.3), not {bound!r}.")

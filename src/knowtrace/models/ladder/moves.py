@@ -9,7 +9,7 @@ import numpy as np
 
 from knowtrace.errors import InputError
 from knowtrace.kernels.jit import Flags, Floats
-from knowtrace.models.base import check_number
+from knowtrace.models.limits import checked_range
 
 # No allowed move becomes impossible, since EM could never bring it back.
 _LEAST = 1e-9
@@ -34,23 +34,17 @@ class Moves:
             raise InputError(f"bounds must be a dict such as {{'up': (0, 0.3)}}, not {bounds!r}.")
         for name, bound in (bounds or {}).items():
             named = _named(str(name), allowed)
-            if isinstance(bound, str) or not isinstance(bound, Sequence) or len(bound) != 2:
-                raise InputError(f"The bounds of {name} must be a pair such as (0, 0.3), not {bound!r}.")
-            check_number(f"The lower bound of {name}", bound[0], 0, 1)
-            check_number(f"The upper bound of {name}", bound[1], bound[0], 1)
-            lower[named], upper[named] = (
-                np.maximum(lower[named], bound[0]),
-                np.minimum(upper[named], bound[1]),
-            )
+            low, high = checked_range(name, bound)
+            lower[named], upper[named] = np.maximum(lower[named], low), np.minimum(upper[named], high)
         first = _half_staying(upper > 0)
         if not (
-            in_order(first) and (lower <= first).all() and (first <= upper).all() and upper.any(axis=1).all()
+            _in_order(first) and (lower <= first).all() and (first <= upper).all() and upper.any(axis=1).all()
         ):
             first = _nearest(first, lower, upper)
         return Moves(np.maximum(lower, np.minimum(_LEAST, first)), upper, first)
 
 
-def in_order(moves: Floats) -> bool:
+def _in_order(moves: Floats) -> bool:
     """Whether a higher level is never the less likely to end above any bar."""
     return bool((np.diff(np.cumsum(moves, axis=-1), axis=-2) <= 1e-12).all())
 
