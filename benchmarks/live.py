@@ -26,11 +26,14 @@ def microseconds(tracker, rows):
 
 def speeds(name, log):
     model = make_model(name).fit(log)
-    numbered = log.select("learner", "skill", "correct", "item", time=pl.int_range(pl.len()))
+    numbered = log.select("learner", "skill", "correct", "item", time=1.7e9 + pl.int_range(pl.len()))
     numbered = numbered.with_columns(id=pl.col("time").cast(pl.String))
-    tracker = kt.Tracker(model)
-    tracker.warm_up()
-    row = {"model": name, "observe_us": microseconds(tracker, numbered.rows())}
+    rows, runs = numbered.rows(), []
+    for _ in range(3):
+        tracker = kt.Tracker(model)
+        tracker.warm_up()
+        runs.append(microseconds(tracker, rows))
+    row = {"model": name, "observe_us": np.median(runs)}
     learners = log["learner"].unique(maintain_order=True).head(20)
     row["recommend_ms"] = (
         timed(lambda: [tracker.recommend(learner) for learner in learners])[0] / len(learners) * 1e3
@@ -40,13 +43,15 @@ def speeds(name, log):
     window = numbered.head(WINDOW).rows()
     costs = [
         microseconds(
-            tracker, [("one", *answer[1:4], start + n, f"one {start + n}") for n, answer in enumerate(window)]
+            tracker,
+            [("one", *answer[1:4], 1.7e9 + start + n, f"one {start + n}") for n, answer in enumerate(window)],
         )
         for start in range(0, LONG + 3 * WINDOW, WINDOW)
     ]
     row |= {"early_us": np.median(costs[:5]), "at_100000th_us": np.median(costs[-5:])}
     kt.Tracker(model).fill(log.head(100))
-    row["fill_ms"] = timed(lambda: kt.Tracker(model).fill(log), 3)[0] * 1e3
+    empty = [kt.Tracker(model) for _ in range(3)]
+    row["fill_ms"] = timed(lambda: empty.pop().fill(log), 3)[0] * 1e3
     row["batch_mastery_ms"] = timed(lambda: model.mastery(log), 3)[0] * 1e3
     return row
 

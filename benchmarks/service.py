@@ -1,7 +1,7 @@
 """`knowtrace serve` under 32 clients on loopback: an empty route, durable answers, batches, and questions.
 
-Each client sends its next request when it has the last one's reply. Every answer has a new id, an item and a
-time, and is by one of 2,000 learners.
+Each client sends its next request when it has the last one's reply. Every answer has a random id, an item and
+a time, and is by one of 2,000 learners.
 """
 
 import asyncio
@@ -48,8 +48,8 @@ def serving(model, store, *options):
 def request(path, body=None):
     if body is None:
         return f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
-    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
-    return f"{head}\r\n\r\n{body}".encode()
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json"
+    return f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
 
 
 def answers(size, bank, numbers):
@@ -62,7 +62,7 @@ def answers(size, bank, numbers):
                 **draw.choice(bank),
                 "correct": draw.random() < 0.7,
                 "time": "@",
-                "id": f"event-#-{n}",
+                "id": f"{draw.getrandbits(96):024x}-#",
             }
             for n in range(size)
         ]
@@ -126,7 +126,8 @@ def main():
     harness.show(pl.DataFrame(rows))
     empty, single, *_, batched = (row["per_second"] for row in rows)
     print(
-        f"Single answers run at {single / empty:.2f} of the empty route, and batches at {batched / single:.1f} times that."
+        f"Single answers run at {single / empty:.2f} of the empty route, "
+        f"and batches at {batched / single:.1f} times that."
     )
 
 

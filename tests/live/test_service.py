@@ -3,7 +3,7 @@ import re
 from urllib.parse import quote
 
 import pytest
-from starlette.testclient import TestClient
+from fastapi.testclient import TestClient
 
 import knowtrace as kt
 from knowtrace.live.service import bodies, committer

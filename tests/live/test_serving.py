@@ -4,9 +4,9 @@ import http.client
 import itertools
 import json
 import random
-import resource
 import socket
 import sqlite3
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +20,7 @@ from typer.testing import CliRunner
 import knowtrace as kt
 from benchmarks.service import serving
 from knowtrace.cli.app import app
+from knowtrace.live.service.running import LARGEST_HEADERS
 
 
 @pytest.fixture
@@ -95,8 +96,10 @@ def test_twenty_kills_lose_nothing_and_count_nothing_twice(model_r, model_file, 
         check_against_batch(port, model_r, pl.DataFrame(acknowledged))
 
 
-@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux, to limit another process's files")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux, to limit another process's files")
 def test_a_full_disk_gives_an_error_and_an_intact_store(model_r, model_file, sqlite):
+    import resource
+
     batches = [
         [{"learner": "ann", "skill": "a", "correct": n % 2, "id": f"{batch} {n}"} for n in range(200)]
         for batch in range(30)
@@ -158,6 +161,11 @@ def test_fill_serve_with_workers_export_and_refit(model_r, model_file, sqlite, t
     with serving(model_file, sqlite, "--workers", "2") as (_, port):
         assert call(port, "POST", "/answers", log.row(-1, named=True))[0] == 200
         check_against_batch(port, model_r, log)
+        with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
+            connection.sendall(
+                b"GET /health HTTP/1.1\r\nHost: localhost\r\nCookie: " + b"x" * LARGEST_HEADERS
+            )
+            assert connection.recv(12) == b"HTTP/1.1 400"
         knowtrace("export", "--store", sqlite, "-o", tmp_path / "all.csv")
     assert_frame_equal(kt.BKT().fit(tmp_path / "all.csv").params(), kt.BKT().fit(log).params())
 

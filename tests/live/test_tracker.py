@@ -250,6 +250,20 @@ def test_the_rule_for_mastered(model_r):
     ]
 
 
+def test_a_numeric_covariate_must_be_a_number(model_r, monkeypatch):
+    log = kt.simulate(learners=10, skills=2).with_columns(hints=pl.int_range(pl.len()) % 3)
+    tracker = kt.Tracker(model_r)
+    tracker.observe("ann", "skill_1", True, covariates={"hints": "many"})
+    tracker.swap(kt.IRTBKT(covariates=["hints"], tune_shrinkage=False).fit(log))
+    monkeypatch.setattr(states, "_LONG_HISTORY", 1)
+    assert tracker.mastery("ann", "skill_1") == tracker.observe("bo", "skill_1", True)
+    as_text, as_number = (tracker.p_correct("bo", "skill_1", covariates={"hints": n}) for n in ("2", 2))
+    assert as_text == as_number != tracker.p_correct("bo", "skill_1")
+    with pytest.raises(kt.InputError, match="hints must be a number"):
+        tracker.observe("bo", "skill_1", True, covariates={"hints": "many"})
+    assert tracker.export().height == 2
+
+
 def test_a_tracker_needs_a_fitted_model():
     for model in (kt.BKT(), "model.json"):
         with pytest.raises(kt.InputError, match="fitted"):

@@ -37,7 +37,7 @@ def serve(
         str | None,
         typer.Option(
             envvar="KNOWTRACE_TOKEN",
-            help="What clients must send as a bearer token. Prefer the variable: other users can see arguments.",
+            help="The bearer token that clients must send. Prefer the variable: others can see arguments.",
         ),
     ] = None,
     allow_origin: Annotated[

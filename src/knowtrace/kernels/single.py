@@ -1,8 +1,21 @@
 """The filter's step for one answer at a time. Few and plain arguments keep the call from Python short."""
 
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
 from knowtrace.kernels import chain
 from knowtrace.kernels.chain import Bars, Chain, Ladder
 from knowtrace.kernels.jit import Floats, brief_kernel, inlined
+
+
+def specialised(function: Any, *example: Any) -> Callable[..., tuple[float, float]]:
+    """A kernel's code for arguments of exactly these types, called without numba working them out each time.
+
+    That would take several times as long as the step. Arrays must match the example in dtype and layout.
+    """
+    return function.compile(tuple(map(numba.typeof, example))) if hasattr(function, "compile") else function  # type: ignore[no-any-return]
 
 
 @inlined

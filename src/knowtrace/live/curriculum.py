@@ -121,7 +121,7 @@ def _prerequisites(source: Any) -> Prerequisites:
         TopologicalSorter(needs).prepare()
     except CycleError as error:
         raise InputError(
-            f"The prerequisites go round in a circle ({listing(error.args[1])}), so none of those could ever be "
-            "practised. Remove one of them."
+            f"The prerequisites go round in a circle ({listing(error.args[1])}), so none of those could "
+            "ever be practised. Remove one of them."
         ) from None
     return needs

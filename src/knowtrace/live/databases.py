@@ -78,6 +78,7 @@ class SQLite(Database):
     def connect(self) -> sqlite3.Connection:
         try:
             connection = sqlite3.connect(self._path, PATIENCE, isolation_level=None, check_same_thread=False)
+            connection.execute("PRAGMA page_size=8192")  # Of a new file.
             _use_write_ahead_log(connection)
             # Index pages are written again and again, so fewer checkpoints mean far less writing.
             for setting in (
@@ -85,7 +86,7 @@ class SQLite(Database):
                 "fullfsync=ON",
                 "secure_delete=ON",
                 "cache_size=-65536",
-                "wal_autocheckpoint=16384",
+                "wal_autocheckpoint=8192",
             ):
                 connection.execute(f"PRAGMA {setting}")
         except sqlite3.Error as error:
@@ -106,8 +107,9 @@ class SQLite(Database):
         into = f"INSERT OR FAIL INTO knowtrace_answers ({', '.join(columns)}) VALUES "
         marks = f"({','.join('?' * len(columns))})"
         values, left = chain.from_iterable(zip(*columns.values(), strict=True)), len(columns["arrival"])
+        most = min(2048, connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) // len(columns))
         while left:
-            count = left if left <= 32 else min(1 << (left.bit_length() - 1), 512)  # Few sizes to prepare.
+            count = left if left <= 32 else min(1 << (left.bit_length() - 1), most)  # Few sizes to prepare.
             connection.execute(into + ",".join([marks] * count), list(islice(values, count * len(columns))))
             left -= count
 
@@ -174,7 +176,7 @@ class PostgreSQL(Database):
 
     def run(self, connection: Any, statement: str, *parameters: Any) -> list[Row]:
         cursor = connection.execute(statement.replace("?", "%s"), parameters or None)
-        return cursor.fetchall() if cursor.description else []  # type: ignore[no-any-return]
+        return cursor.fetchall() if cursor.description else []
 
     def listed(self, texts: list[str]) -> list[str]:
         return texts

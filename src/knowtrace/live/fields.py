@@ -33,6 +33,7 @@ MOST_SKILLS = 64
 MOST_COVARIATES = 64
 
 FIELDS = ("learner", "skill", "correct", "item", "time", "id", "item_group", "covariates")
+_FIELD_SET = frozenset(FIELDS)
 _OUTCOMES = {1: RIGHT, 0: WRONG, -1: STUDY}
 _EPOCH, _SECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(seconds=1)
 _new = tuple.__new__  # Twice as quick as calling a named tuple's class.
@@ -76,11 +77,19 @@ def batch(rows: Iterable[Any], check: Callable[[Answer], None]) -> list[Answer]:
     answers: list[Answer] = []
     try:
         for row in rows:
-            try:
-                one = answer(**row)
-            except TypeError:
+            if type(row) is not dict or not _FIELD_SET.issuperset(row):
                 _check_names(row)
-                raise
+            get = row.get  # Quicker than keywords.
+            one = answer(
+                get("learner"),
+                get("skill"),
+                get("correct"),
+                get("item"),
+                get("time"),
+                get("id"),
+                get("item_group"),
+                get("covariates"),
+            )
             if one.covariates:
                 check(one)
             answers.append(one)
@@ -98,9 +107,6 @@ def _check_names(row: Any) -> None:
             name = str(name)[:60]
             hint = suggestion(name, FIELDS) or " Put a column of your own under covariates."
             raise FieldError(name, f"is not a field of an answer.{hint} The fields are {listing(FIELDS)}")
-    for name in FIELDS[:3]:
-        if name not in row:
-            _missing(name)
 
 
 def question(learner: Any, skill: Any, **others: Any) -> Answer:
@@ -147,7 +153,7 @@ def _text(field: str, value: Any) -> str:
         return str(value)
     if _is_blank(value):
         return ""
-    exact = isinstance(value, float | np.floating) and abs(value) <= 2**53
+    exact = isinstance(value, float | np.floating) and abs(float(value)) <= 2**53
     if exact or isinstance(value, str | np.integer | UUID):
         return cell_text(value)
     raise FieldError(field, f"must be text or a whole number, not {_shown(value)}")
@@ -180,6 +186,8 @@ def _check_count(count: int) -> None:
 
 
 def _outcome(value: Any) -> int:
+    if value is None:
+        _missing("correct")
     outcome = _outcome_of_word(value) if isinstance(value, str) and len(value) < 50 else None
     if outcome is None:
         raise FieldError(

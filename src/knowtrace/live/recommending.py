@@ -1,9 +1,10 @@
 """What a learner should practise next."""
 
-import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from knowtrace.data.log import QUESTION
 from knowtrace.live.curriculum import Curriculum, Item
@@ -155,22 +156,19 @@ class Adviser:
         fresh = [item for item in items if ages.get(item.name, never) > policy.avoid_last]
         if items and not fresh:
             fresh = [max(items, key=lambda item: ages[item.name])]
-        chances = {
-            item: self.follower.step(self.state, self._question(item.skills, item))[0] for item in fresh
-        }
-        best = heapq.nsmallest(
-            policy.candidates,
-            fresh,
-            key=lambda item: (abs(chances[item] - policy.target), -ages.get(item.name, never)),
-        )
-        outlook = self.follower.outlook(self.state, self._question(skill, best[0] if best else None))
+        step, state = self.follower.step, self.state
+        chances = [step(state, self._question(item.skills, item))[0] for item in fresh]
+        staleness = [ages.get(item.name, never) for item in fresh]
+        order = np.lexsort((np.negative(staleness), np.abs(np.subtract(chances, policy.target))))
+        best = order[: policy.candidates].tolist()
+        outlook = self.follower.outlook(self.state, self._question(skill, fresh[best[0]] if best else None))
         return Practice(
             skill,
             standing.mastery,
             standing.answers,
             answers_left(outlook, policy.threshold, policy.min_answers),
             policy.is_stuck(standing),
-            tuple(Candidate(item.name, chances[item]) for item in best),
+            tuple(Candidate(fresh[at].name, chances[at]) for at in best),
         )
 
 

@@ -13,7 +13,7 @@ import polars as pl
 
 from knowtrace.data.frames import text_column
 from knowtrace.data.labels import BLANK, SKILL_JOINER
-from knowtrace.data.log import QUESTION, Log
+from knowtrace.data.log import QUESTION, Log, stacked
 from knowtrace.errors import InputError
 from knowtrace.live.fields import LONGEST_KEY, LONGEST_NAME
 from knowtrace.models.following import Answer
@@ -112,7 +112,9 @@ def in_order(answers: list[Answer]) -> list[Answer]:
 
 def exported(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Records as one log, whose `order` is `in_order`'s for each learner."""
-    frame = pl.concat([from_answers([]), *frames], how="diagonal_relaxed")
+    frames = [from_answers([]), *frames]
+    names = dict.fromkeys(name for frame in frames for name in frame.columns)
+    frame = pl.DataFrame([stacked(name, frames) for name in names])
     place = pl.col("place")
     rank = place.fill_null(place.cum_max().forward_fill().over("learner"))
     frame = frame.sort(rank, maintain_order=True).drop("place")

@@ -106,8 +106,8 @@ class SqlStore(Store):
             self._writer.run("COMMIT")
             if version > VERSION:
                 raise InputError(
-                    f"The store, {database.name}, is from a newer version of knowtrace: its schema is version "
-                    f"{version}, and this release reads up to version {VERSION}. Upgrade knowtrace to open it."
+                    f"The store, {database.name}, is from a newer version of knowtrace: its schema is "
+                    f"version {version}, and this release reads up to {VERSION}. Upgrade knowtrace."
                 )
 
     @contextmanager

@@ -63,9 +63,15 @@ class States:
         return followed.state
 
     def mastery_after(self, answer: Answer, number: int) -> float:
-        """The lowest of the skills of an answer that the store has just taken, as the learner's `number`th."""
+        """Of the skills of an answer that the store has just taken, as the learner's `number`th."""
         followed, place = self._followed.get(answer.learner), answer.place
-        if followed and number == followed.cursor.count + 1 and (place is None or place >= followed.latest):
+        if number == 1:
+            followed = self._followed[answer.learner] = _Followed(self.follower.new(answer.learner), Cursor())
+        if (
+            followed is not None
+            and number == followed.cursor.count + 1
+            and (place is None or place >= followed.latest)
+        ):
             followed.cursor.count = number
             if place is not None:
                 followed.latest = place
@@ -90,7 +96,7 @@ class States:
         answers = records.in_order(self._store.news(learner, cursor) or [])
         latest = max((answer.place for answer in answers if answer.place is not None), default=-math.inf)
         if len(answers) >= _LONG_HISTORY:
-            # The batch refuses text that an earlier model let into a numeric covariate. Steps take it as blank.
+            # The batch refuses text that an earlier model let into a numeric covariate. Steps skip it.
             with suppress(InputError):
                 return _Followed(self.follower.states(self._log_of(answers))[learner], cursor, latest)
         state = self.follower.new(learner)

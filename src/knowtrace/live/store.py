@@ -40,7 +40,7 @@ class Store(ABC):
         return result
 
     def add_one(self, answer: Answer) -> int:
-        """Record an answer. Returns how many the learner now has, or 0 if it is a repeat or that is not known."""
+        """Record an answer. Returns how many the learner now has, or 0 for a repeat or if unknown."""
         self.add_batch([answer])
         return 0
 
@@ -93,10 +93,11 @@ def unseen(answers: Sequence[Answer], recorded: Callable[[str], Answer | None]) 
 def _check_repeat(answer: Answer, earlier: Answer, position: int) -> None:
     for name, new, old in zip(Answer._fields, answer, earlier, strict=True):
         if new != old and name != "place":
+            field = "correct" if name == "outcome" else name
             error = ConflictError(
                 "id",
-                f"{reprlib.repr(answer.id)} belongs to an answer whose {'correct' if name == 'outcome' else name} "
-                "differs. Give each answer an id of its own, across all learners, or retract the first",
+                f"{reprlib.repr(answer.id)} belongs to an answer whose {field} differs. "
+                "Give each answer an id of its own, across all learners, or retract the first",
             )
             error.position = position
             raise error
@@ -106,6 +107,6 @@ def refuse_refill(frame: pl.DataFrame, recorded: Callable[[list[str]], Collectio
     """Without ids, nothing tells a log that was filled in before from one that continues it."""
     if again := recorded(frame.filter(pl.col("id").is_null())["learner"].unique().to_list()):
         raise InputError(
-            f"The learner {min(again)!r} has answers here already, and this log has no ids to tell which of its "
-            "rows are new. If all of them are, give --append (append=True in Python)."
+            f"The learner {min(again)!r} has answers here already, and this log has no ids to tell which "
+            "of its rows are new. If all of them are, give --append (append=True in Python)."
         )

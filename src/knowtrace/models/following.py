@@ -58,7 +58,7 @@ class Standing(NamedTuple):
 
 
 class Outlook(NamedTuple):
-    """`kernels.single.step`'s arguments for more practice of a skill, were all but the level to stay as it is."""
+    """`kernels.single.step`'s arguments for more practice of a skill, if only the level were to change."""
 
     state: Floats
     right: Floats

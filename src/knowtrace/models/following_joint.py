@@ -8,7 +8,7 @@ import numpy as np
 
 from knowtrace.data.labels import BLANK, SKILL_JOINER
 from knowtrace.data.log import QUESTION, RIGHT, WRONG, Log
-from knowtrace.kernels import context, joint_single
+from knowtrace.kernels import context, joint_single, single
 from knowtrace.kernels.chain import ANSWERS, COUNTS, RIGHTS
 from knowtrace.kernels.context import ITEM_STATE, LEARNER_STATE, SKILL_STATE, STANDING
 from knowtrace.kernels.jit import Codes, Floats
@@ -59,6 +59,9 @@ class JointFollower(Follower[Learner]):
             np.zeros((1, layout.schema.step_indexes), np.int32),
             np.zeros((joint_single.SCRATCH_ROWS, LEARNER_STATE + starts.shape[1])),
         )
+        state, members = self.new(""), np.zeros((1, 3), np.int32)
+        arrays = state.own, state.skills, state.items, members
+        self._step = single.specialised(joint_single.step, self._fitted, *arrays, 0, 0, 0, 0, nan)
 
     def new(self, learner: str) -> Learner:
         return Learner(
@@ -101,7 +104,7 @@ class JointFollower(Follower[Learner]):
                     state.items = _doubled(state.items)
         if self._categories or self.numeric:
             self._set_covariates(answer)
-        return joint_single.step(
+        return self._step(
             self._fitted,
             state.own,
             state.skills,
@@ -124,7 +127,7 @@ class JointFollower(Follower[Learner]):
                 state.skills[len(rows)] = self._fitted.fresh[code]
                 rows[skill] = len(rows)
             members.append((rows.get(skill, BLANK), code, together))
-        found = np.array(members, np.int32)
+        found = _as_array(tuple(members))
         if outcome != QUESTION:
             state.members[skills] = found
         return found
@@ -164,6 +167,11 @@ class JointFollower(Follower[Learner]):
         return Outlook(
             np.concatenate((levels, practised[-COUNTS:])), right, fitted.moves[skill], bar, self._shape
         )
+
+
+@lru_cache(1 << 14)
+def _as_array(members: tuple[tuple[int, int, int], ...]) -> Codes:
+    return np.array(members, np.int32)
 
 
 def _doubled(rows: Floats) -> Floats:

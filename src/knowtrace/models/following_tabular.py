@@ -44,13 +44,14 @@ class TabularFollower(Follower[Chains]):
         if self._recalled:
             self._columns += [tabular.OUTCOME, *map(tabular.previous, parameters.recalled)]
         ties, derived = parameters.ties, self._columns[1 + len(positions) :]
-        self._start = self._cached(
-            lambda ids: np.append(parameters.starts(ids)[0], np.zeros(COUNTS)), ties.starts
-        )
+        start = self._cached(lambda ids: np.append(parameters.starts(ids)[0], np.zeros(COUNTS)), ties.starts)
         right = self._cached(lambda ids: parameters.bounded_right(ids)[0], ties.right)
         moves = self._cached(lambda ids: parameters.moves(ids)[0], (*ties.moves, *derived))
         bar = self._cached(lambda ids: parameters.bars(ids["skill"])[0], ("skill",))
+        self._start = lru_cache(_CACHED)(start)
         self._tables = lru_cache(_CACHED)(lambda key: (right(key), moves(key), float(bar(key))))
+        row = self._shape
+        self._step = single.specialised(single.step, row, row, np.eye(2), 0.0, QUESTION, row)
 
     def _cached(
         self, row: Callable[[tabular.Ids], Floats], columns: tuple[str, ...]
@@ -107,7 +108,7 @@ class TabularFollower(Follower[Chains]):
         if self._recalled and outcome != QUESTION:
             state.earlier[skill] = tuple([key[place] for place in self._recalled])
         right, moves, bar = self._tables(key)
-        return single.step(chain, right, moves, bar, outcome, self._shape)
+        return self._step(chain, right, moves, bar, outcome, self._shape)
 
     def _key(self, state: Chains, answer: Answer) -> Key:
         key: Key = (self._skills.get(answer.skill, BLANK),)
@@ -149,7 +150,7 @@ class AcrossFollower(TabularFollower):
         for part in _parts(answer):
             chain, right, moves, bar, shape = self.outlook(state, part)
             chain = chains[part.skill] = chain.copy()
-            p_correct, mastery = single.step(chain, right, moves, bar, answer.outcome, shape)
+            p_correct, mastery = self._step(chain, right, moves, bar, answer.outcome, shape)
             # A skill's mastery stays as it stood at its own last answer.
             results.append(
                 (p_correct, super().step(state, part)[1] if answer.outcome == QUESTION else mastery)

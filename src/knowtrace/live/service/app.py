@@ -72,7 +72,7 @@ def create_app(tracker: Tracker, access: Access | None = None) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
     )
     own = len(app.router.routes)
-    secured = {"security": [{"token": []}]} if access.token else {}
+    secured: dict[str, Any] = {"security": [{"token": []}]} if access.token else {}
     _add_answers(app.router, tracker, committer, secured)
     _add_learners(app.router, tracker, reader, secured)
     app.router.routes[:] = app.router.routes[own:] + app.router.routes[:own]  # Routes are tried in turn.
@@ -147,7 +147,12 @@ def _add_learners(router: APIRouter, tracker: Tracker, reader: Executor, secured
         time: Time = None,
     ) -> Response:
         """The skills to practise, best first, each with its candidate items."""
-        options = {"target": target, "candidates": candidates, "avoid_last": avoid_last, "limit": limit}
+        options: dict[str, Any] = {
+            "target": target,
+            "candidates": candidates,
+            "avoid_last": avoid_last,
+            "limit": limit,
+        }
         return await read(partial(tracker.recommend, id, skills=skill, time=time, **options))
 
     @router.get(

@@ -1,6 +1,7 @@
 """Group commit: requests that come in while one write reaches the disk share the next."""
 
 import asyncio
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 from starlette.exceptions import HTTPException
@@ -10,12 +11,14 @@ from knowtrace.live.tracker import Tracker
 from knowtrace.models.following import Answer
 
 MOST_WAITING = 500_000
+# With no limit, all clients would soon wait on one commit, and reading would take turns with writing.
+_FULL_GROUP = 16_000
 
 
 class Committer:
     def __init__(self, tracker: Tracker) -> None:
         self._tracker, self._thread = tracker, ThreadPoolExecutor(1, "knowtrace-writer")
-        self._waiting: list[tuple[list[Answer], asyncio.Future[int]]] = []
+        self._waiting: deque[tuple[list[Answer], asyncio.Future[int]]] = deque()
         self._answers_waiting = 0
         self._writing: asyncio.Task[None] | None = None
 
@@ -36,7 +39,11 @@ class Committer:
     async def _write(self) -> None:
         loop = asyncio.get_running_loop()
         while self._waiting:
-            group, self._waiting, self._answers_waiting = self._waiting, [], 0
+            group, size = [], 0
+            while self._waiting and size < _FULL_GROUP:
+                group.append(self._waiting.popleft())
+                size += len(group[-1][0])
+            self._answers_waiting -= size
             results: list[int | ConflictError] | list[Exception]
             try:
                 results = await loop.run_in_executor(

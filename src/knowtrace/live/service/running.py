@@ -3,6 +3,7 @@
 import gc
 import os
 import socket
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,8 @@ from knowtrace.live.service.access import Access
 from knowtrace.live.service.app import create_app
 from knowtrace.live.tracker import Tracker
 from knowtrace.models.base import Model
+
+LARGEST_HEADERS = 64 * 2**10
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Service:
         # The collector need not scan the imports again, nor run several times within each batch.
         gc.freeze()
         gc.set_threshold(100_000)
+        sys.setswitchinterval(0.0005)  # The writer needs the interpreter briefly and often.
         return app
 
 
@@ -69,6 +73,8 @@ def run(service: Service, host: str, port: int, workers: int, announce: Callable
             server_header=False,
             proxy_headers=False,
             ws="none",
+            http="h11",  # httptools is quicker, but would buffer headers of any size, even without the token.
+            h11_max_incomplete_event_size=LARGEST_HEADERS,
             timeout_graceful_shutdown=30,
         )
         listener.listen(config.backlog)
