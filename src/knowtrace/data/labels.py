@@ -12,6 +12,7 @@ BLANK = -1
 SKILL_JOINER = "~~"
 
 _SLICE = 1 << 18
+_FEW = 1500  # Python is through with fewer names than this before polars has woken its threads.
 _WIDE = (pl.Int128, pl.UInt128)  # Too wide for numpy.
 
 
@@ -56,6 +57,9 @@ class Labels:
 
 def positions(names: pl.Series, known: pl.Series) -> NDArray[np.int32]:
     """Where each of `names` stands among the distinct names `known`, or `BLANK`."""
+    if len(names) + len(known) < _FEW and names.dtype == known.dtype:
+        places = {name: place for place, name in enumerate(known.to_list())}
+        return np.array([places.get(name, BLANK) for name in names.to_list()], np.int32)
     found = names.cast(pl.Enum(known), strict=False).to_physical()
     return found.cast(pl.Int32).fill_null(BLANK).to_numpy(writable=True)
 
@@ -84,13 +88,23 @@ def _of_numbers(column: pl.Series, named: Callable[[pl.Series], pl.Series]) -> L
         column = distinct.search_sorted(column).cast(pl.Int64).set(column.is_null(), None)
         low, high, used = 0, len(distinct), np.arange(len(distinct))
     names = named(distinct).cast(pl.String)
-    by_name = names.arg_sort()
+    by_name, names = _sorted(names)
     lookup = np.full(high - low + 2, BLANK, np.int32)
-    lookup[used[by_name.to_numpy()]] = np.arange(len(used))
+    lookup[used[by_name]] = np.arange(len(used))
     codes = np.empty(len(column), np.int32)
     for start, piece in _slots(column, low, high):
         lookup.take(piece, out=codes[start : start + _SLICE], mode="wrap")
-    return Labels(codes, names[by_name])
+    return Labels(codes, names)
+
+
+def _sorted(names: pl.Series) -> tuple[NDArray[np.integer], pl.Series]:
+    """The positions that sort some names, and the names in that order."""
+    if len(names) >= _FEW:
+        by_name = names.arg_sort()
+        return by_name.to_numpy(), names[by_name]
+    texts = names.to_list()
+    order = sorted(range(len(texts)), key=texts.__getitem__)
+    return np.array(order, np.intp), pl.Series(names.name, [texts[place] for place in order], pl.String)
 
 
 def _slots(numbers: pl.Series, low: int, high: int) -> Iterator[tuple[int, NDArray[np.intp]]]:

@@ -57,7 +57,7 @@ class SkillTags:
     @staticmethod
     def of(sets: Labels) -> "SkillTags":
         """Split each distinct cell of the skill column once."""
-        if not sets.names.str.contains(SKILL_JOINER, literal=True).any():
+        if SKILL_JOINER not in " ".join(sets.names.to_list()):
             count = len(sets.names)
             return SkillTags(sets, np.arange(count + 1), np.arange(count, dtype=np.int32), sets.names)
         parts = sets.names.str.split(SKILL_JOINER).list.unique().list.sort()

@@ -147,11 +147,12 @@ class TabularParameters(Parameters):
                 np.empty(0),
             )
             bars = np.repeat(self.bars(of_sequence["skill"]), steps.lengths)
+            fallback = self.fallback(all_ids)
             return Plan(
                 steps,
                 chain,
                 Bars(bars, bars, self.capped),
-                self.fallback(all_ids).take(all_of),
+                fallback.take(all_of) if fallback.any() else np.zeros(len(all_of), np.bool_),
                 abilities=self.abilities(of_sequence["skill"]),
                 turns=turns_of(shard, steps, places) if self.across_skills else None,
             )
