@@ -15,6 +15,8 @@ from knowtrace.models.doubts import doubts
 from knowtrace.models.joint.layout import Layout
 from knowtrace.models.pieces import Pieces
 
+# About how far learners differ on a skill, in logits.
+_LEARNER_SPREAD = 1.5
 _AVERAGED = {"own": ITEM, "context": CONTEXT, "slope": SLOPE, "guess": GUESS}
 
 
@@ -28,8 +30,9 @@ def describe(
     mastery_rate: float,
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each skill and then one for unknown skills, and a row for each item."""
-    pairs = _added_up(pl.concat(designs.map(_pairs_of, layout, weights)), "skill", "item")
-    return _skills(pairs, layout, weights, tallies, converged, mastery_rate), _items(pairs, layout, curvature)
+    pairs = designs.reduce(_pairs_of, _merged, layout, weights)
+    skills = _skills(pairs, layout, weights, tallies, converged, mastery_rate)
+    return skills, _items(pairs, layout, curvature, tallies[:, forest.SEQUENCES])
 
 
 def _pairs_of(designs: list[Design], layout: Layout, weights: Floats) -> pl.DataFrame:
@@ -49,6 +52,10 @@ def _pairs_of(designs: list[Design], layout: Layout, weights: Floats) -> pl.Data
             **{name: weight * channels[:, channel] for name, channel in _AVERAGED.items()},
         }
         parts.append(_added_up(pl.DataFrame(columns).filter(answers), "skill", "item"))
+    return _merged(parts)
+
+
+def _merged(parts: list[pl.DataFrame]) -> pl.DataFrame:
     return _added_up(pl.concat(parts), "skill", "item")
 
 
@@ -79,7 +86,7 @@ def _curves(sums: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     )
 
 
-def _items(pairs: pl.DataFrame, layout: Layout, curvature: Floats) -> pl.DataFrame:
+def _items(pairs: pl.DataFrame, layout: Layout, curvature: Floats, learners: Floats) -> pl.DataFrame:
     pairs = pairs.filter(pl.col("item") >= 0)
     usual_skills = pairs.sort("item", "answers", "skill").unique("item", keep="last", maintain_order=True)[
         "skill"
@@ -89,7 +96,9 @@ def _items(pairs: pl.DataFrame, layout: Layout, curvature: Floats) -> pl.DataFra
     if items.height:
         precision = next(term.precision for term in layout.schema.terms if term.name == "item")
         first_tries = (items["weight"] / items["answers"]).to_numpy()
-        errors = 1 / np.sqrt(curvature[layout.blocks["item"]] * first_tries + precision)
+        own = 1 / (curvature[layout.blocks["item"]] * first_tries + precision)
+        # Easier items and abler learners look alike, so items share the error of their learners' mean.
+        errors = np.sqrt(own + _LEARNER_SPREAD**2 / learners[usual_skills.to_numpy()])
     return items.select(
         usual_skills,
         "difficulty",
