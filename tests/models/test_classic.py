@@ -229,7 +229,7 @@ def test_a_table_of_parameters_covers_other_skills():
         (lambda: kt.BKT().predict(log_of("1")), "not fitted"),
         (lambda: kt.BKT.from_params([R]).mastery(log_of("1"), threshold=95), "threshold"),
         (lambda: kt.BKT.from_params([{**R, "slip": "x"}]), "slip must be a number"),
-        (lambda: kt.BKT.from_params([R, R]), "Row 2"),
+        (lambda: kt.BKT.from_params([R, R]), "row 1 .*has a row already"),
     ],
 )
 def test_a_mistake_is_named(call, named):

@@ -40,6 +40,7 @@ def key(name: str) -> str:
 
 ROLES = {key(name): role for role, names in NAMES.items() for name in names}
 _TELLING = ROLES | {"name": "learner", "firstname": "learner", "startedon": "time", "stepname": "item"}
+_TELLING |= {name: name for name in ("prior", "slip", "param")}  # These head a table of parameters.
 
 
 def roles_named(cells: Sequence[str], named: Collection[str] = ()) -> set[str]:

@@ -45,13 +45,17 @@ class _Rows:
                 f"{self._places.of(row)} (skill {cells['skill']!r}): {problem.format_map(cells)}."
             )
 
+    def numbers(self, name: str) -> Floats:
+        """A column, with NaN for a cell that holds none."""
+        # No probability has a thousands separator, so a comma can only be a decimal one.
+        cells = self.table[name].str.normalize("NFKC").str.replace(",", ".")
+        numbers = cells.str.strip_chars_end("% ").cast(pl.Float64, strict=False).to_numpy()
+        return numbers / np.where(cells.str.ends_with("%").fill_null(False).to_numpy(), 100, 1)
+
     def chances(self, name: str, needed: Flags | bool) -> Floats:
         """A column as numbers from 0 to 1, with NaN for a blank that is not `needed`."""
-        # No probability has a thousands separator, so a comma can only be a decimal one.
-        cells = self.table[name].str.replace(",", ".")
-        numbers = cells.str.strip_chars_end("% \xa0").cast(pl.Float64, strict=False).to_numpy()
-        values = numbers / np.where(cells.str.ends_with("%").fill_null(False).to_numpy(), 100, 1)
-        bad = ~((values >= 0) & (values <= 1)) & (needed | cells.is_not_null().to_numpy())
+        values = self.numbers(name)
+        bad = ~((values >= 0) & (values <= 1)) & (needed | self.table[name].is_not_null().to_numpy())
         self.refuse(bad, f"{name} must be a number from 0 to 1, not {{{name}!r}}")
         return values
 
@@ -84,12 +88,19 @@ def read_parameters(source: Any, ties: list[Tie]) -> BKTParameters:
             f"The parameter table has no column {listing(missing)}. It needs {listing(_NEEDED)}, "
             f"and has {listing(table.columns)}."
         )
-    if len(table) > 1 and table["skill"].tail(1).str.contains(_TOTALS).any():
-        _Rows(table, places).refuse(
-            np.arange(len(table)) == len(table) - 1,
-            "this looks like a row of totals. Delete it, or move it up if it is a skill",
-        )
+    _refuse_totals(_Rows(table, places))
     return _typed_in(_Rows(_with_class_columns(table, ties), places))
+
+
+def _refuse_totals(rows: _Rows) -> None:
+    """A skill may be called "Mean", so a last row with such a name counts only if it adds up as well."""
+    count = len(rows.table)
+    if count > 1 and rows.table["skill"].tail(1).str.contains(_TOTALS).any():
+        values = np.column_stack([rows.numbers(name) for name in _NEEDED[1:]])
+        sums, counts = np.nansum(values[:-1], axis=0), np.isfinite(values[:-1]).sum(axis=0).clip(1)
+        if any(not (abs(values[-1] - total) > 0.006).any() for total in (sums, sums / counts)):
+            problem = "this sums up the rows above. Delete it, or move it up if it is a skill"
+            rows.refuse(np.arange(count) == count - 1, problem)
 
 
 def _with_class_columns(table: pl.DataFrame, ties: list[Tie]) -> pl.DataFrame:
@@ -114,7 +125,12 @@ def _typed_in(rows: _Rows) -> BKTParameters:
     rows.refuse(~plain & table["by"].is_null().to_numpy(), "a class needs its column's name under 'by'")
     values = np.column_stack([rows.chances(name, plain & (name != "forget")) for name in PARAMETER_NAMES])
     ids = table.select("skill", *_CLASS_COLUMNS)
-    rows.refuse(~ids.select(pl.struct(pl.all()).is_first_distinct()).to_series(), "it has a row already")
+
+    def refuse_repeats(among: Flags) -> None:
+        first = ids.select(pl.struct(pl.all(), among=among).is_first_distinct()).to_series()
+        rows.refuse(among & ~first.to_numpy(), "it has a row already")
+
+    refuse_repeats(plain)
     own = positions(skills, skills.filter(plain))
     rows.refuse(
         ~plain & ((own < 0) | (skills == EVERY_OTHER_SKILL).to_numpy()),
@@ -129,6 +145,7 @@ def _typed_in(rows: _Rows) -> BKTParameters:
     for option in ("prior_by", "learn_by", "guess_slip_by"):
         if not (mine := given[:, TIED[option]].any(axis=1)).any():
             continue
+        refuse_repeats(mine)
         part = numbers.filter(mine)
         option += "_pair" * (option == "learn_by" and part["previous"].count() > 0)
         tie = bkt_options.tie(option, part["by"][0])

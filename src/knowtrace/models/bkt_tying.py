@@ -17,6 +17,7 @@ from knowtrace.kernels.jit import STUDY, Floats
 from knowtrace.kernels.tying import NONE, Tying
 from knowtrace.models.bkt_classes import FIRST_ANSWERS, TIED, Tie
 from knowtrace.models.bkt_parameters import OFFSET_PARAMETERS, BKTParameters
+from knowtrace.models.evidence import all_steps
 from knowtrace.models.steps import Steps, shards_of, sorted_by_code
 from knowtrace.models.tabular import NOTHING, recalling_steps
 from knowtrace.models.workers import Workers
@@ -274,13 +275,10 @@ class Layout:
 
 def _steps_by_skill(log: Log, workers: Workers) -> Steps:
     """All of a log's evidence, with each skill's sequences together."""
-    parts = workers.map(lambda shard: shard.steps().evidence(), shards_of(log), "Sorting")
-    rows, outcomes, lengths, learners, skills = (
-        np.concatenate([getattr(part, name) for part in parts])
-        for name in ("rows", "outcomes", "lengths", "learners", "skills")
+    steps = all_steps(shards_of(log), workers)
+    order, _ = sorted_by_code(steps.skills, len(log.tags.names))
+    offsets = np.append(0, np.cumsum(steps.lengths[order]))
+    moved = np.repeat(steps.offsets[order] - offsets[:-1], steps.lengths[order]) + np.arange(offsets[-1])
+    return Steps(
+        steps.rows[moved], steps.outcomes[moved], offsets, steps.learners[order], steps.skills[order]
     )
-    order, _ = sorted_by_code(skills, len(log.tags.names))
-    offsets = np.append(0, np.cumsum(lengths[order]))
-    steps = np.repeat((np.cumsum(lengths) - lengths)[order] - offsets[:-1], lengths[order])
-    steps += np.arange(len(steps))
-    return Steps(rows[steps], outcomes[steps], offsets, learners[order], skills[order])

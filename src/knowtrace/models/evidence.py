@@ -35,7 +35,7 @@ class Evidence:
         answered = ((log.outcomes == RIGHT) | (log.outcomes == WRONG)) & (log.tags.sets.codes != BLANK)
         items = log.labels("item")
         used = np.bincount(items.codes[answered] + 1, minlength=len(items.names) + 1)[1:] > 0
-        steps = _all_steps(shards_of(log), workers)
+        steps = all_steps(shards_of(log), workers)
         tallies = np.zeros((len(log.tags.names), forest.TALLIES))
         forest.tally(steps.outcomes, steps.offsets, steps.skills, tallies)
         seen = tallies[:, forest.ANSWERS] > 0
@@ -99,7 +99,7 @@ def _renumbered(kept: Flags) -> Codes:
     return np.append(np.where(kept, np.cumsum(kept) - 1, BLANK), BLANK).astype(np.int32)
 
 
-def _all_steps(shards: list[Shard], workers: Workers) -> Steps:
+def all_steps(shards: list[Shard], workers: Workers) -> Steps:
     def arrays(shard: Shard) -> tuple[Codes, Outcomes, Offsets, Codes, Codes]:
         steps = shard.steps().evidence()
         return steps.rows, steps.outcomes, steps.lengths, steps.learners, steps.skills
