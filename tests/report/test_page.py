@@ -148,6 +148,15 @@ def test_one_class_leaks_nothing_of_the_others(school, tmp_path, how):
     assert f"{ours.height} answers" in report.html
 
 
+def test_names_come_from_name_columns_and_absent_learners_are_listed(school, tmp_path):
+    (tmp_path / "roster.csv").write_text("newcomer\nlearner_01\nlearner_02\nlearner_03\n")
+    named = school.with_columns(Name=pl.col("learner").replace({"learner_01": "A", "learner_02": "A"}))
+    text = kt.report(named, model="bkt", roster=tmp_path / "roster.csv").html
+    assert "A (learner_02)" in text
+    assert "with no answers: newcomer." in text
+    assert "Unit 1" not in kt.report(school.with_columns(Name=pl.lit("Unit 1")), model="bkt").html
+
+
 def test_given_the_model_other_learners_answers_change_nothing(school):
     model = kt.BKT.from_params(R)
     changed = school.with_columns(correct=pl.when(Class="8A").then(0).otherwise("correct"))

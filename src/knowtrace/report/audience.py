@@ -92,13 +92,16 @@ def roster_names(roster: Roster, log: Log) -> pl.Series:
         table = read_table(roster)
         titles = {key(title) for title in (*NAMES["learner"], *FULL_NAMES, *log.reading.columns.values())}
         titled = [column for column in table if key(column.name) in titles]
-        # A bare list has no header, so its first learner was taken for one.
+        if table.width == 1 and not titled:  # A bare list, whose first learner was taken for a header.
+            titled = [pl.concat([clean_ids(table.columns), table.to_series()])]
         columns = titled or [
             pl.concat([heading.filter(heading.is_in(known)), column])
             for heading, column in ((clean_ids([column.name]), column) for column in table)
         ]
         names = max(columns, key=lambda column: column.is_in(known).sum())
     names = names.drop_nulls().unique(maintain_order=True)
+    if names.is_empty():
+        raise InputError("The roster lists nobody.")
     if not names.is_in(known).any():
         raise InputError(
             f"None of the roster's learners ({listing(names, 3)}) is in {log.reading.source}, "
@@ -116,7 +119,8 @@ def full_names(log: Log) -> dict[str, str]:
             name = pl.concat_str(pl.col(parts).cast(pl.String), separator=" ", ignore_nulls=True)
             pairs = log.frame.select(pl.col("learner").cast(pl.String), name=name.str.strip_chars())
             pairs = pairs.unique().filter(pl.col("name") != "")
-            if pairs["learner"].is_unique().all():  # If not, the column names something else.
+            # A column that names something else has several for a learner, or one for many.
+            if pairs["learner"].is_unique().all() and 2 * pairs["name"].n_unique() > pairs.height:
                 twins = pl.format("{} ({})", "name", "learner")
                 named = pairs.with_columns(
                     name=pl.when(pl.col("name").is_unique()).then("name").otherwise(twins)

@@ -9,6 +9,7 @@ import polars as pl
 from markupsafe import Markup
 
 from knowtrace.data.options import counted
+from knowtrace.report.standing import HELP_MASTERY
 
 # Blue and orange stay apart under every common colour blindness. Shape or lightness says the same again.
 COLOURS = {
@@ -46,9 +47,12 @@ def whole(number: pl.Expr) -> pl.Expr:
 
 
 def shown_mastery(threshold: float) -> pl.Expr:
-    """`mastery` in percent, with a decimal where rounding would carry it up to the threshold."""
+    """`mastery` in percent, with a decimal where rounding would carry it up to a bar that it is under."""
     exact = pl.col("mastery") * 100
-    short = (pl.col("mastery") < threshold) & (exact.round() >= round(threshold * 100, 6))
+    short = pl.any_horizontal(
+        (pl.col("mastery") < bar) & (exact.round() >= round(bar * 100, 6))
+        for bar in (HELP_MASTERY, threshold)
+    )
     return (
         pl.when(short)
         .then(((exact * 10).floor() / 10).round(1).cast(pl.String))
