@@ -48,7 +48,7 @@ def read_log(
 
     What had to be assumed is in the log's `reading.notes`, and is also warned of as a `ReadingNote`.
     """
-    _check(options)
+    check_options(options)
     refuse_broken_fork()
     if isinstance(source, Log):
         if given := [name for name, value in options.items() if value is not None]:
@@ -60,32 +60,50 @@ def read_log(
     in_memory = is_frame(source) and not isinstance(source, pl.LazyFrame)
     keep = None if carry and not in_memory else keep
     sources = [source] if is_frame(source) else files_of(source)  # type: ignore[arg-type]
-    if len(sources) > 1 and keep is not None and options.get("time") != "":
-        keep = {*keep, "time"}  # Each file's order may start again.
+    keep = kept_of_files(keep, len(sources), options)
     drafts = [draft_of(open_sheet(one, options), keep, options) for one in sources]
     if options.get("skills_map") is not None:
         apply_skills_map(drafts, options["skills_map"])
     if len(drafts) > 1:
         reconcile(drafts)
-    if not any("skill" in draft.columns for draft in drafts):
-        give_one_skill(drafts)
-    reading = _reading(drafts)
-    if not any(map(len, drafts)):
+    log = log_of(drafts, keep)
+    announce(log.reading, len(log))
+    if not in_memory:
+        return log
+    given_rows = _given(source, drafts[0])
+    index = given_rows.index if is_pandas(given_rows) else None
+    return Log(log.frame, log.reading, index, given_rows).knowing(drafts[0].labels)
+
+
+def kept_of_files(keep: Collection[str] | None, files: int, options: ReadOptions) -> Collection[str] | None:
+    """Each file's order may start again, so several files need their times too."""
+    return {*keep, "time"} if files > 1 and keep is not None and options.get("time") != "" else keep
+
+
+def announce(reading: Reading, rows: int) -> None:
+    """Refuse a log with no rows, and warn of what was assumed."""
+    if not rows:
         causes = "; ".join(f"{count:,} left out as {reason}" for reason, count in reading.left_out.items())
         raise InputError(f"{reading.source} has no rows to use{f' ({causes})' if causes else ''}.")
     for note in reading.notes:
-        warnings.warn(note, ReadingNote, stacklevel=2)
+        warnings.warn(note, ReadingNote, stacklevel=3)
+
+
+def log_of(drafts: list[Draft], keep: Collection[str] | None) -> Log:
+    """One log from drafts that have been checked and reconciled."""
+    if not any("skill" in draft.columns for draft in drafts):
+        give_one_skill(drafts)
+    reading = _reading(drafts)
     frames = [_frame(draft, keep) for draft in drafts]
     if len(drafts) > 1:
         names = dict.fromkeys([*COLUMNS, *(name for frame in frames for name in frame.columns)])
         whole = [stacked(name, frames) for name in names if any(name in frame.columns for frame in frames)]
         return Log(pl.DataFrame(whole), reading)
-    given_rows = _given(source, drafts[0]) if in_memory else None
-    index = given_rows.index if is_pandas(given_rows) else None  # type: ignore[union-attr]
-    return Log(frames[0], reading, index, given_rows).knowing(drafts[0].labels)
+    return Log(frames[0], reading).knowing(drafts[0].labels)
 
 
-def _check(options: ReadOptions) -> None:
+def check_options(options: ReadOptions) -> None:
+    """Refuse a misspelt option, or a value of the wrong kind."""
     for name, value in options.items():
         if name not in ReadOptions.__annotations__:
             raise UnknownOptionError(

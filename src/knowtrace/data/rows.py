@@ -25,6 +25,11 @@ _JOINERS = {"skill": SKILL_JOINER, "learner": " ", "time": " "}
 
 def draft_of(sheet: Sheet, keep: Collection[str] | None, options: ReadOptions) -> Draft:
     layout = layout_of(sheet, options)
+    return checked(unchecked(sheet, layout, keep, options), layout)
+
+
+def unchecked(sheet: Sheet, layout: Layout, keep: Collection[str] | None, options: ReadOptions) -> Draft:
+    """The cells that are needed, as they stand."""
     origins = layout.origins(sheet, options)
     if not layout.wide:
         for role in ("learner", "correct"):
@@ -35,6 +40,12 @@ def draft_of(sheet: Sheet, keep: Collection[str] | None, options: ReadOptions) -
     draft = _read(sheet, layout, origins, keep, options)
     if keep is not None and "time" in origins and "order" in origins and not draft.columns["order"].count():
         draft = _read(sheet, layout, origins, {*keep, "time"}, options)
+    return draft
+
+
+def checked(draft: Draft, layout: Layout) -> Draft:
+    """The draft, cleaned and validated. It must have all of its learners' rows in the sheet."""
+    sheet = draft.sheet
     if layout.name != "xapi":
         _drop_furniture(draft, layout)
     if layout.refine:

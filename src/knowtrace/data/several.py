@@ -1,6 +1,9 @@
 """Reading several files as one log."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -24,8 +27,8 @@ def reconcile(drafts: list[Draft]) -> None:
             _prefix(draft, "learner", name)
         if draft.unpivoted and quizzes:
             _prefix(draft, "item", name)
-    _drop_overlap([d for d in drafts if "id" in d.columns and ("time" in d.columns or d.layout != "long")])
-    _order([draft for draft in drafts if len(draft)])
+    drop_overlap(drafts)
+    put_in_order(drafts, sort_keys(list(map(Span.of, drafts)), lambda: repeats_order(drafts)))
 
 
 def _prefix(draft: Draft, role: str, name: str) -> None:
@@ -57,7 +60,9 @@ def _split(column: pl.Series, drafts: list[Draft]) -> list[pl.Series]:
     return [column.slice(int(start), len(draft)) for start, draft in zip(starts, drafts, strict=False)]
 
 
-def _drop_overlap(drafts: list[Draft]) -> None:
+def drop_overlap(drafts: list[Draft]) -> None:
+    """Leave out answers that an earlier file has too."""
+    drafts = [d for d in drafts if "id" in d.columns and ("time" in d.columns or d.layout != "long")]
     roles = [
         role
         for role in ("learner", "correct", "item", "time", "id")
@@ -67,29 +72,63 @@ def _drop_overlap(drafts: list[Draft]) -> None:
         draft.leave_out(again, "already in an earlier file")
 
 
-def _order(drafts: list[Draft]) -> None:
-    """Where the files' own orders or times do not cover the whole, take the files one after another."""
+@dataclass(frozen=True)
+class Span:
+    """What a file has to order its rows by."""
 
-    def have(role: str) -> list[bool]:
-        return [role in draft.columns and draft.columns[role].count() > 0 for draft in drafts]
+    layout: str
+    rows: int
+    times: int
+    """How many rows have a time."""
+    orders: tuple[Any, ...]
+    """The lowest order and the highest, if it has any."""
 
-    ordered, timed = have("order"), have("time")
-    if len(drafts) < 2 or (not any(ordered) and (all(timed) or not any(timed))):
-        return
+    @staticmethod
+    def of(draft: Draft) -> "Span":
+        order, time = (draft.columns.get(role, pl.Series()) for role in ("order", "time"))
+        return Span(
+            draft.layout, len(draft), time.count(), (order.min(), order.max()) if order.count() else ()
+        )
+
+    def __add__(self, other: "Span") -> "Span":
+        """Of two parts of one file."""
+        orders = sorted(self.orders + other.orders)
+        return Span(
+            self.layout, self.rows + other.rows, self.times + other.times, (*orders[:1], *orders[-1:])
+        )
+
+
+def repeats_order(drafts: list[Draft]) -> bool:
+    """Whether a learner has the same order in two files."""
+    return _shared(drafts, "learner", "order").any()
+
+
+def sort_keys(spans: list[Span], repeats: Callable[[], bool]) -> list[str]:
+    """Nothing if the files' own orders or times cover the whole log, and otherwise what to go by."""
+    spans = [span for span in spans if span.rows]
+    ordered, timed = [bool(span.orders) for span in spans], [span.times > 0 for span in spans]
+    if len(spans) < 2 or (not any(ordered) and (all(timed) or not any(timed))):
+        return []
     if all(ordered):
-        spans = sorted((d.columns["order"].min(), d.columns["order"].max()) for d in drafts)
-        if all(before[1] < after[0] for before, after in pairwise(spans)):  # type: ignore[operator]
-            return
-        renumbered = drafts[0].layout != "long" and spans[0][0] == spans[1][0]
-        if not renumbered and not _shared(drafts, "learner", "order").any():
-            return
+        ranges = sorted(span.orders for span in spans)
+        if all(before[1] < after[0] for before, after in pairwise(ranges)):
+            return []
+        renumbered = spans[0].layout != "long" and ranges[0][0] == ranges[1][0]
+        if not renumbered and not repeats():
+            return []
+    by_time = all(span.times == span.rows for span in spans)
+    return ["time", "file", "order"] if by_time else ["file", "order", "time"]
+
+
+def put_in_order(drafts: list[Draft], keys: list[str]) -> None:
+    """Give the files one `order`, by some `sort_keys`."""
+    if not keys or not (drafts := [draft for draft in drafts if len(draft)]):
+        return
     rows = _stack(drafts, "order", "time")
-    by_time = all(timed) and not rows["time"].has_nulls()
-    keys = ["time", "file", "order"] if by_time else ["file", "order", "time"]
     places = rows.select(pl.arg_sort_by(keys, nulls_last=True, maintain_order=True).arg_sort()).to_series()
     for draft, order in zip(drafts, _split(places, drafts), strict=True):
         draft.put("order", order)
-    if not by_time:
+    if keys[0] == "file":
         drafts[0].sheet.notes.append(
             "No time or order runs through all the files, so they are taken one after another."
         )

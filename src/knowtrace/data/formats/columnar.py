@@ -7,7 +7,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from knowtrace.data.formats.sheet import Columns, Kind, Sheet, refusing
-from knowtrace.data.formats.text import File
+from knowtrace.data.formats.text import WHOLE, File, Stretch
 from knowtrace.data.frames import from_pandas
 from knowtrace.data.places import Places
 
@@ -50,7 +50,7 @@ def lazy_sheet(query: pl.LazyFrame, places: Places = _IN_MEMORY, kind: str = "a 
     return sheet
 
 
-def parquet_sheet(file: File) -> Sheet:
+def parquet_sheet(file: File, stretch: Stretch = WHOLE) -> Sheet:
     with refusing(file.name, "Parquet"):
         query = pl.scan_parquet(file.piped or file.path.absolute(), glob=False, hive_partitioning=False)
         names = query.collect_schema().names()
@@ -60,4 +60,6 @@ def parquet_sheet(file: File) -> Sheet:
         if name and equals and name not in names:
             cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
             query = query.with_columns(pl.lit(cell, pl.String).alias(name))
-    return lazy_sheet(query, Places(file.name, "row"), "Parquet")
+    if stretch.end is not None:
+        query = query.slice(stretch.start, stretch.end - stretch.start)
+    return lazy_sheet(query, Places(file.name, "row", stretch.start + 1), "Parquet")

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from knowtrace.data.formats.sequences import format_advice
 from knowtrace.data.formats.sheet import Columns, Kind, Sheet, named_keys, refusing
-from knowtrace.data.formats.text import MAX_LINE, File
+from knowtrace.data.formats.text import MAX_LINE, WHOLE, File, Stretch
 from knowtrace.data.formulas import ESCAPED, unescaped
 from knowtrace.data.headers import HEAD_ROWS, header_row, key, roles_named
 from knowtrace.data.labels import categorical
@@ -54,7 +54,8 @@ class _Block:
     quoted: bool
 
 
-def delimited_sheet(file: File, options: ReadOptions) -> Sheet:
+def _head(file: File, options: ReadOptions) -> tuple[_Header, list[str]]:
+    """The header, and the lines that it was found among."""
     head = b""
     for block in file.blocks(1 << 16):
         head += block
@@ -64,22 +65,39 @@ def delimited_sheet(file: File, options: ReadOptions) -> Sheet:
     headers = [header for mark in ",\t;|" if (header := _header(lines, mark, named_keys(options)))]
     if not headers:
         raise InputError(f"{file.name} is empty, or has no header in its first {HEAD_ROWS} lines.")
-    header = max(headers, key=lambda header: header.likelihood)
+    return max(headers, key=lambda header: header.likelihood), lines
+
+
+def delimited_sheet(file: File, options: ReadOptions, stretch: Stretch = WHOLE) -> Sheet:
+    header, lines = _head(file, options)
 
     def read(kinds: Mapping[str, Kind]) -> Columns:
         wanted = {position: kinds[name] for position, name in enumerate(sheet.header) if name in kinds}
         with refusing(file.name, "CSV"):
-            columns, lines = _read(file, header, wanted)
+            columns, lines = _read(file, header, wanted, stretch)
         sheet.places = replace(sheet.places, listed=lines)
         return {sheet.header[position]: column for position, column in zip(wanted, columns, strict=True)}
 
-    places = Places(file.name, first=header.lines + 1)
+    places = Places(file.name, first=_first_line(header, stretch))
     sheet = Sheet(header.titles, read, places, notes=file.notes, advice=format_advice(lines))
     if header.above:
         sheet.notes.append(
             f"{file.name}: the header is line {header.lines}; what is above it was passed over."
         )
     return sheet
+
+
+def row_ends(file: File, options: ReadOptions, stretch: Stretch) -> Iterator[int]:
+    """The line after each block of whole rows. Raises if the stretch ends inside a quoted cell."""
+    header, _ = _head(file, options)
+    line = _first_line(header, stretch)
+    for block in _blocks(file, header, stretch):
+        line += _count(block.text, _LF)
+        yield line
+
+
+def _first_line(header: _Header, stretch: Stretch) -> int:
+    return stretch.line if stretch.start else header.lines + 1
 
 
 def _header(lines: list[str], separator: str, named: set[str]) -> _Header | None:
@@ -98,13 +116,15 @@ def _header(lines: list[str], separator: str, named: set[str]) -> _Header | None
     return _Header(separator, titles, ends[at], sum(any(row) for row in rows[:at]), likelihood)
 
 
-def _read(file: File, header: _Header, wanted: dict[int, Kind]) -> tuple[list[pl.Series], Rows | None]:
+def _read(
+    file: File, header: _Header, wanted: dict[int, Kind], stretch: Stretch
+) -> tuple[list[pl.Series], Rows | None]:
     """The wanted columns, and each row's line if some rows take several."""
     parts: list[tuple[list[pl.Series], Rows | None]] = []
-    line = header.lines + 1
+    first = line = _first_line(header, stretch)
     with ThreadPoolExecutor(2) as pool:
         waiting: deque[tuple[Future[list[pl.Series]], Rows | None]] = deque()
-        for block in chain(_blocks(file, header), [None]):
+        for block in chain(_blocks(file, header, stretch), [None]):
             if block is not None:
                 lines, starts = _checked(block, header, file, line)
                 waiting.append((pool.submit(_parse, block, header, wanted), starts))
@@ -114,18 +134,18 @@ def _read(file: File, header: _Header, wanted: dict[int, Kind]) -> tuple[list[pl
                 parts.append((parsed.result(), starts))
     if not parts:
         return [pl.Series(dtype=pl.String) for _ in wanted], None
-    columns = [_joined([columns[n] for columns, _ in parts]) for n in range(len(wanted))]
+    columns = [joined([columns[n] for columns, _ in parts]) for n in range(len(wanted))]
     if all(starts is None for _, starts in parts):
         return columns, None
     spans = [np.ones(len(part[0]), np.int64) if starts is None else np.diff(starts) for part, starts in parts]
-    return columns, np.cumsum(np.concatenate([[header.lines + 1], *spans]))[:-1]
+    return columns, np.cumsum(np.concatenate([[first], *spans]))[:-1]
 
 
-def _blocks(file: File, header: _Header) -> Iterator[_Block]:
+def _blocks(file: File, header: _Header, stretch: Stretch) -> Iterator[_Block]:
     """The text below the header, cut between rows."""
-    texts = _below(file.blocks(), header.lines)
+    texts = _below(file.blocks(stretch=stretch), 0 if stretch.start else header.lines)
     separator = ord(header.separator)
-    rest, line = b"", header.lines + 1
+    rest, line = b"", _first_line(header, stretch)
     for text in texts:
         text, rest = rest + text, b""
         quoted = _QUOTE in text and not header.quotes_nothing
@@ -271,7 +291,8 @@ def _compact(column: pl.Series, kind: Kind) -> pl.Series:
     return column.cast(pl.Categorical) if kind == "score" else column
 
 
-def _joined(parts: list[pl.Series]) -> pl.Series:
+def joined(parts: list[pl.Series]) -> pl.Series:
+    """One column from its blocks, which may have been read as different types."""
     types = {part.dtype for part in parts if part.null_count() < len(part)} or {parts[0].dtype}
     if len(types) > 1 and all(dtype.is_numeric() for dtype in types):
         return pl.concat([part.cast(pl.Float64) for part in parts], rechunk=False)

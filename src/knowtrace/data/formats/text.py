@@ -6,6 +6,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -27,6 +28,19 @@ _GARBLED = {
     "cp1252": r"^[^\x00-\x7f]{2,}$|[^\x00-\x7f]{5}|[ÂÃ][\x80-\xbf]|[ƒ˜ˆ¤¦\ufffd]",
     "gb18030": r"[A-Za-z][^\x00-\x7f]{1,2}[a-z]",
 }
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Part of a file that is too large for one process: bytes of plain text, or rows of Parquet."""
+
+    start: int = 0
+    end: int | None = None
+    line: int = 1
+    """The line of text at `start`."""
+
+
+WHOLE = Stretch()
 
 
 class File:
@@ -61,27 +75,35 @@ class File:
         with self.open() as stream:
             return stream.read(8)
 
-    def _unpacked(self, size: int) -> Iterator[bytes]:
-        packed = self.start().startswith(b"\x1f\x8b")
+    def is_packed(self) -> bool:
+        return self.start().startswith(b"\x1f\x8b")
+
+    def _unpacked(self, size: int, stretch: Stretch) -> Iterator[bytes]:
+        packed = self.is_packed()
         total = len(self.piped) or self.path.stat().st_size
         try:
             with self.open() as stored:
+                stored.seek(stretch.start)
                 stream = gzip.GzipFile(fileobj=stored) if packed else stored
                 # Going on to the end of the line keeps a character whole.
                 while chunk := stream.read(size) + stream.readline(1 << 16):
+                    if stretch.end is not None and (beyond := stored.tell() - stretch.end) >= 0:
+                        yield chunk[: len(chunk) - beyond]
+                        return
                     if size == CHUNK and total > CHUNK:
                         progress.report("Reading", stored.tell(), total)
                     yield chunk
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"Cannot read {self.name}: it is damaged or cut short ({error}).") from error
 
-    def chunks(self, size: int = CHUNK) -> Iterator[bytes]:
+    def chunks(self, size: int = CHUNK, stretch: Stretch = WHOLE) -> Iterator[bytes]:
         """The text as UTF-8, with no byte-order mark."""
         decoder = None
         try:
-            for number, chunk in enumerate(self._unpacked(size)):
+            for number, chunk in enumerate(self._unpacked(size, stretch)):
                 if self.encoding is None and not (chunk.isascii() and b"\0" not in chunk[:4]):
-                    self.encoding = self._encoding_of(chunk if size == CHUNK else next(self._unpacked(CHUNK)))
+                    sample = chunk if size == CHUNK else next(self._unpacked(CHUNK, stretch))
+                    self.encoding = self._encoding_of(sample)
                 if self.encoding is not None:
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                     chunk = decoder.decode(chunk).encode()
@@ -126,10 +148,10 @@ class File:
             f"cp1252 or gb18030, with {flag('encoding')}."
         )
 
-    def blocks(self, size: int = CHUNK) -> Iterator[bytes]:
+    def blocks(self, size: int = CHUNK, stretch: Stretch = WHOLE) -> Iterator[bytes]:
         """The text as runs of whole lines, each ending in LF or CR LF."""
         rest = b""
-        for chunk in self.chunks(size):
+        for chunk in self.chunks(size, stretch):
             text = rest + chunk
             if len(text) > MAX_LINE and not re.search(rb"[\r\n]", text[:MAX_LINE]):
                 raise InputError(f"{self.name} has a line longer than the limit of {MAX_LINE >> 20} MB.")
