@@ -107,14 +107,14 @@ class Model(ABC):
         """Estimate the parameters from a log, and return this model."""
         read = read_log(log, keep=self.columns)
         census = Census.of(read)
-        if census.rights + census.wrongs == 0:
-            raise InputError(
-                f"There is nothing to fit: no row of {read.reading.source} has both a skill and an answer."
-            )
+        check_answers(census, read.reading.source)
         with Workers(self.threads) as workers:
-            fit = self._estimate(read, workers)
+            return self.adopt(self._estimate(read, workers), census, pandas=read.pandas_index is not None)
+
+    def adopt(self, fit: Fit, census: Census, *, pandas: bool = False) -> Self:
+        """This model, given the result of a fit with its options."""
         self._parameters, self._summary = fit.parameters, FitSummary.of(fit, census)
-        self._gives_pandas = read.pandas_index is not None
+        self._gives_pandas = pandas
         return self
 
     def params(self, *, interval: float | None = None) -> Table:
@@ -193,6 +193,12 @@ class Model(ABC):
         with Workers(self.threads) as workers:
             columns = trace(parameters, whole, workers)
         return read.with_results({name: values[len(whole) - len(read) :] for name, values in columns.items()})
+
+
+def check_answers(census: Census, source: str) -> None:
+    """Refuse a log that a fit could learn nothing from."""
+    if census.rights + census.wrongs == 0:
+        raise InputError(f"There is nothing to fit: no row of {source} has both a skill and an answer.")
 
 
 def check_whole(name: str, value: object, least: int, most: int) -> None:

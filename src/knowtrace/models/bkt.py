@@ -152,10 +152,14 @@ class BKT(Model):
         if self.skills is None:
             return super().fit(log)
         read = read_log(log, keep=self.columns)
-        limits.places("skills", self.skills, read.tags.names)
-        for option in ("bounds", "fixed", "initial"):
-            limits.places(option, limits.by_skill(option, getattr(self, option))[1], read.tags.names)
+        self.check_skills(read.tags.names)
         return super().fit(bkt_options.with_only(read, pl.Series(self.skills)))
+
+    def check_skills(self, skills: pl.Series) -> None:
+        """Refuse an option that names a skill which is not among a log's."""
+        limits.places("skills", self.skills or [], skills)
+        for option in ("bounds", "fixed", "initial"):
+            limits.places(option, limits.by_skill(option, getattr(self, option))[1], skills)
 
     def classes(self, *, interval: float | None = None) -> Table:
         """One row per skill and class, or learner, with the parameters that it has to itself."""

@@ -16,6 +16,11 @@ class Pieces(Protocol[_Piece]):
     def map(self, work: Callable[..., _Result], *arguments: Any) -> list[_Result]:
         """Bring back each piece's result, in order."""
 
+    def reduce(
+        self, work: Callable[..., _Result], combine: Callable[[list[_Result]], _Result], *arguments: Any
+    ) -> _Result:
+        """Bring back the results as one. `combine` may be given some of them, and then its own results."""
+
     def derive(self, work: Callable[..., _Result], *arguments: Any) -> "Pieces[_Result]":
         """Leave each piece's result beside it."""
 
@@ -30,5 +35,17 @@ class LocalPieces(Generic[_Piece]):
     def map(self, work: Callable[..., _Result], *arguments: Any) -> list[_Result]:
         return self.workers.map(lambda piece: work(piece, *arguments), self.pieces)
 
+    def reduce(
+        self, work: Callable[..., _Result], combine: Callable[[list[_Result]], _Result], *arguments: Any
+    ) -> _Result:
+        return combine(self.map(work, *arguments))
+
     def derive(self, work: Callable[..., _Result], *arguments: Any) -> Pieces[_Result]:
         return LocalPieces(self.map(work, *arguments), self.workers)
+
+
+def added(results: list[Any]) -> Any:
+    """The sum of numbers or arrays, or of tuples of them place by place."""
+    if isinstance(results[0], tuple):
+        return tuple(added(list(place)) for place in zip(*results, strict=True))
+    return sum(results[1:], start=results[0])

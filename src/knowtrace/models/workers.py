@@ -24,6 +24,9 @@ class Workers:
         self.threads = threads or cores
         self._pool = ThreadPoolExecutor(self.threads)
 
+    def __reduce__(self) -> tuple[type[Self], tuple[int]]:
+        return type(self), (self.threads,)  # A pool cannot travel to another process, but its size can.
+
     def __enter__(self) -> Self:
         return self
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from zlib import crc32
 
 import numpy as np
@@ -16,11 +17,13 @@ from knowtrace.kernels.joint import Design, Sums
 from knowtrace.kernels.terms import LAPSE, Terms
 from knowtrace.models.joint.layout import Layout, Schema
 from knowtrace.models.joint.vocabulary import read_signals
-from knowtrace.models.pieces import Pieces
+from knowtrace.models.pieces import Pieces, added
 from knowtrace.models.steps import Shard, Steps
 
 # Answers give about this share of the information on starts and moves that seeing the levels would.
 _SEEN_SHARE = 0.15
+# A range of keys has about the product of these.
+_KEYS_PER_SAMPLE, _SAMPLES = 4096, 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,16 +49,33 @@ class Piece:
 
 def lay_out(pieces: Pieces[Piece], schema: Schema, rates: Rates) -> Layout:
     """Give a cell to each key that is seen often enough."""
-    found = pieces.map(_keys_of, schema, rates)
+    found = pieces.derive(_keys_of, schema, rates)
+    samples = found.map(_sampled)
     cell_keys = []
     for index, signals in enumerate(schema.keys):
         if index < schema.step_indexes:
+            # Rare keys can be as many as the answers, so they are brought together a range at a time.
+            cuts = np.sort(np.concatenate([sample[index] for sample in samples]))[_SAMPLES::_SAMPLES]
+            ranges = pairwise([0, *cuts, np.iinfo(np.int64).max])
             least = _least_count(signals)
-            keys = _at_most(np.sort(np.concatenate([piece.pop(0) for piece in found])), least)
-            cell_keys.append(keys[least - 1 :][keys[least - 1 :] == keys[: max(len(keys) - least + 1, 0)]])
+            cell_keys.append(np.concatenate([_frequent(found.map(_within, index, r), least) for r in ranges]))
         else:
             cell_keys.append(_at_most(schema.packed(index, schema.grid), 1))
     return Layout(schema, cell_keys)
+
+
+def _sampled(keys: list[Offsets]) -> list[Offsets]:
+    return [of_index[::_KEYS_PER_SAMPLE].copy() for of_index in keys]
+
+
+def _within(keys: list[Offsets], index: int, bounds: tuple[int, int]) -> Offsets:
+    return keys[index][slice(*np.searchsorted(keys[index], bounds))]
+
+
+def _frequent(parts: list[Offsets], least: int) -> Offsets:
+    """The keys that come up this often, each once."""
+    keys = _at_most(np.sort(np.concatenate(parts)), least)
+    return keys[least - 1 :][keys[least - 1 :] == keys[: max(len(keys) - least + 1, 0)]]  # type: ignore[no-any-return]
 
 
 def _least_count(signals: tuple[str, ...]) -> int:
@@ -125,11 +145,8 @@ class Likelihood:
 
     def _sum(self, weights: Floats, curved: bool) -> tuple[float, Floats, Floats]:
         layout, ladders = self.layout, self.layout.ladders(weights)
-        parts = self.designs.map(
-            _pass, self.sides, layout.terms, weights, ladders.starts, ladders.moves, curved
-        )
-        log_likelihood, gradient, curvature, *counts = (
-            sum(part[1:], start=part[0]) for part in zip(*parts, strict=True)
+        log_likelihood, gradient, curvature, *counts = self.designs.reduce(
+            _pass, added, self.sides, layout.terms, weights, ladders.starts, ladders.moves, curved
         )
         level_gradient, level_curvature = ladders.slopes(*counts)
         layout.add_from_levels(level_gradient, gradient)

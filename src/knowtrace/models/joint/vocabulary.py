@@ -86,6 +86,21 @@ class Vocabulary:
             ids, groupings, pl.DataFrame(moments, schema, orient="row"), "time" in used and log.has("time")
         )
 
+    @staticmethod
+    def merged(parts: list["Vocabulary"]) -> "Vocabulary":
+        """That of a whole log, from those of its parts."""
+        ids = {signal: _summed(pl.concat([part.ids[signal] for part in parts])) for signal in parts[0].ids}
+        groupings = pl.concat([part.groupings for part in parts]).group_by("item", "item_group").sum()
+        counts, means, squares = (
+            np.array([part.moments[name].to_numpy() for part in parts])
+            for name in ("count", "mean", "squares")
+        )
+        mean = (counts * means).sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
+        moments = parts[0].moments.with_columns(
+            count=counts.sum(axis=0), mean=mean, squares=(squares + counts * (means - mean) ** 2).sum(axis=0)
+        )
+        return Vocabulary(ids, groupings, moments, any(part.timed for part in parts))
+
     @cached_property
     def categorical(self) -> list[str]:
         """The user's columns that are categories."""
