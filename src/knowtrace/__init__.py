@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from knowtrace.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from knowtrace.cluster.connection import Cluster as Cluster
     from knowtrace.data.log import Log as Log
     from knowtrace.data.read import read_log as read_log
     from knowtrace.evaluation.comparing import compare as compare
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 # Names are imported on first use, so that `knowtrace --help` pays for neither numba nor polars.
 _HOMES = {
     "BKT": "models.bkt",
+    "Cluster": "cluster.connection",
     "Comparison": "evaluation.comparison",
     "Figure": "report.notebook",
     "IRT": "models.irt",

@@ -5,6 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from knowtrace.cli.cluster import (
+    PartitionSize,
+    Scheduler,
+    connected,
+    note_written,
+    results_folder,
+    uses_cluster,
+)
 from knowtrace.cli.console import counted, emit, note
 from knowtrace.cli.inputs import joint_model, load_model, read
 from knowtrace.cli.options import LogFiles, MinAnswers, ModelFile, TableOutput, Threads, Threshold
@@ -26,6 +34,8 @@ def predict(
     output: TableOutput = None,
     history: History = None,
     threads: Threads = None,
+    scheduler: Scheduler = None,
+    partition_mb: PartitionSize = None,
 ) -> None:
     """Predict each answer from the learner's earlier ones.
 
@@ -35,10 +45,21 @@ def predict(
     Example: knowtrace predict model.json today.csv --history term.csv
     """
     fitted = load_model(model, threads)
+    if uses_cluster(scheduler, partition_mb):
+        folder = results_folder(output)
+        with connected(scheduler, partition_mb) as cluster:
+            written = cluster.predict(fitted, log, folder, history or None, **reader)
+        _note_fallbacks(written.fallbacks)
+        note_written(written, folder)
+        return
     predicted = fitted.predict(*_with_history(log, history, reader, fitted.columns))
-    if fallbacks := int(predicted["fallback"].sum()):
-        note(f"{counted(fallbacks, 'row')} fell back on a pooled estimate; the fallback column says which.")
+    _note_fallbacks(int(predicted["fallback"].sum()))
     emit(predicted, output)
+
+
+def _note_fallbacks(rows: int) -> None:
+    if rows:
+        note(f"{counted(rows, 'row')} fell back on a pooled estimate; the fallback column says which.")
 
 
 def mastery(
@@ -49,6 +70,8 @@ def mastery(
     threshold: Threshold = 0.95,
     min_answers: MinAnswers = 3,
     threads: Threads = None,
+    scheduler: Scheduler = None,
+    partition_mb: PartitionSize = None,
 ) -> None:
     """Say what each learner has mastered.
 
@@ -57,6 +80,14 @@ def mastery(
     Example: knowtrace mastery model.json answers.csv -o mastery.xlsx
     """
     fitted = load_model(model, threads)
+    if uses_cluster(scheduler, partition_mb):
+        folder = results_folder(output)
+        with connected(scheduler, partition_mb) as cluster:
+            written = cluster.mastery(
+                fitted, log, folder, threshold=threshold, min_answers=min_answers, **reader
+            )
+        note_written(written, folder)
+        return
     answers = read(log, reader, fitted.columns)
     emit(fitted.mastery(answers, threshold=threshold, min_answers=min_answers), output)
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from knowtrace.cli.cluster import PartitionSize, Scheduler, connected, uses_cluster
 from knowtrace.cli.console import counted, note
 from knowtrace.cli.inputs import is_table, left_out, read
 from knowtrace.cli.model_options import ModelOptions, new_model
@@ -26,6 +27,8 @@ def fit(
     options: ModelOptions,
     reader: ReadOptions,
     model: ModelName = DEFAULT_MODEL,
+    scheduler: Scheduler = None,
+    partition_mb: PartitionSize = None,
 ) -> None:
     """Fit a model to a log of answers, and save it.
 
@@ -35,10 +38,14 @@ def fit(
     """
     check_model_output(output)
     unfitted = new_model(model, options)
-    answers = read(log, reader, unfitted.columns)
-    fitted = unfitted.fit(answers)
+    if uses_cluster(scheduler, partition_mb):
+        with connected(scheduler, partition_mb) as cluster:
+            fitted, reading = cluster.fit(unfitted, log, **reader), cluster.readings[0]
+    else:
+        answers = read(log, reader, unfitted.columns)
+        fitted, reading = unfitted.fit(answers), answers.reading
     fitted.save(output)
-    note(*summary_lines(fitted, already_said=answers.reading.left_out), f"Saved the model to {output}.")
+    note(*summary_lines(fitted, already_said=reading.left_out), f"Saved the model to {output}.")
 
 
 def check_model_output(output: Path) -> None:

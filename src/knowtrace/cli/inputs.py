@@ -14,7 +14,7 @@ from knowtrace.errors import InputError, ReadingNote
 from knowtrace.progress import report
 
 if TYPE_CHECKING:
-    from knowtrace.data.log import Log
+    from knowtrace.data.log import Log, Reading
     from knowtrace.models.base import Model
     from knowtrace.models.irt_bkt import IRTBKT
 
@@ -31,8 +31,12 @@ def read(
     with ThreadPoolExecutor(1) as pool:
         pool.submit(_warm_up)  # polars reads without the interpreter, which numba can use meanwhile.
         log = read_log(files, keep=keep, carry=carry, **reader)
-    note(*log.reading.notes, *left_out(log.reading.left_out, f"of {log.reading.source}"))
+    pass_on(log.reading)
     return log
+
+
+def pass_on(reading: "Reading") -> None:
+    note(*reading.notes, *left_out(reading.left_out, f"of {reading.source}"))
 
 
 def _warm_up() -> None:

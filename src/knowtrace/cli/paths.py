@@ -13,9 +13,9 @@ from knowtrace.data.sources import files_of
 from knowtrace.errors import InputError
 
 
-def table_output(path: Path | None) -> Path | None:
-    """The callback of an option that names a table to write."""
-    if path is not None:
+def table_output(context: typer.Context, path: Path | None) -> Path | None:
+    """The callback of an option that names a table to write. A cluster writes a folder instead."""
+    if path is not None and context.params.get("scheduler") is None:
         from knowtrace.data.tables import table_format
 
         try:
@@ -36,7 +36,9 @@ def check_outputs(arguments: dict[str, Any]) -> None:
         raise InputError("Two outputs would go to the same file. Give each a name of its own.")
     others = [value for name, value in arguments.items() if name not in outputs]
     values = [each for value in others for each in (value if isinstance(value, list) else [value])]
-    for output in outputs.values():
+    # A table from a cluster is a folder, which the library checks.
+    as_folder = arguments.get("scheduler") is not None and isinstance(arguments.get("model"), Path)
+    for output in [] if as_folder else outputs.values():
         check_output(output, [value for value in values if isinstance(value, Path)])
 
 
