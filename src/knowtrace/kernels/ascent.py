@@ -82,7 +82,7 @@ def _room_for_sum(problem: Problem, group: int, point: Floats) -> float:
     total = point[LEARN] + point[FORGET]
     least = problem.lower[group, LEARN] + problem.lower[group, FORGET]
     pulled = point[FORGET] > 0.0 and total > _SUM_PULL and least < 1.0
-    return 1.0 - total if pulled else np.inf  # type: ignore[no-any-return]
+    return 1.0 - total if pulled else np.inf
 
 
 @inlined

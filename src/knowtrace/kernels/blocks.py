@@ -37,7 +37,7 @@ def _dot(left: Floats, right: Floats) -> float:
     for index in range(0, len(left) - 1, 2):
         even += left[index] * right[index]
         odd += left[index + 1] * right[index + 1]
-    return even + odd + (left[-1] * right[-1] if len(left) % 2 else 0.0)  # type: ignore[no-any-return]
+    return even + odd + (left[-1] * right[-1] if len(left) % 2 else 0.0)
 
 
 @subroutine

@@ -15,7 +15,6 @@ from knowtrace.data.read import Source, read_log
 from knowtrace.errors import InputError, ReadingNote
 from knowtrace.kernels.ascent import Problem
 from knowtrace.kernels.forest import ANSWERS, SLIP
-from knowtrace.kernels.jit import Floats
 from knowtrace.models import bkt_options, limits
 from knowtrace.models.base import Model, check_choice, check_number, check_whole
 from knowtrace.models.bkt_classes import Tie
@@ -23,7 +22,7 @@ from knowtrace.models.bkt_individual import individualise
 from knowtrace.models.bkt_parameters import BKTParameters, skills_fitted
 from knowtrace.models.bkt_table import read_parameters
 from knowtrace.models.fitted import Fit, Parameters
-from knowtrace.models.solvers import SOLVERS, Solution, solve
+from knowtrace.models.solvers import SOLVERS, solve
 from knowtrace.models.steps import shards_of
 from knowtrace.models.two_state import Likelihood, Sequences, Trees
 from knowtrace.models.workers import Workers
@@ -37,6 +36,8 @@ SHRINKAGE = {
     "prior_by": 2.0,
     "learner_offsets": 5.0,
 }
+# A plain fit that only starts off the fit of classes needs to pick its hill, and not to reach the top.
+_ROUGH_FIT = 6
 _FLAGS = ("forgets", "per_learner", "learner_offsets", "standard_errors")
 
 
@@ -188,7 +189,9 @@ class BKT(Model):
                 log,
                 sequences,
                 problem,
-                lambda pairs, within, starts: self._solve(pairs, within, workers, starts),
+                lambda pairs, within, starts: solve(
+                    pairs, within, workers, self.solver, self.max_iterations, starts
+                ),
                 workers,
                 shrinkage=shrinkage["per_learner"],
                 standard_errors=self.standard_errors,
@@ -211,19 +214,20 @@ class BKT(Model):
         """Fit the skills of a likelihood, wherever its data is."""
         problem = self._problem(skills)
         starts = bkt_options.starts(self._for_chosen("initial"), self._warm(), skills)
-        solution = self._solve(likelihood, problem, workers, starts)
+        rough = self.tied and not self.per_learner and self.solver == "scoring"
+        limit = min(self.max_iterations or _ROUGH_FIT, _ROUGH_FIT) if rough else self.max_iterations
+        solution = solve(likelihood, problem, workers, self.solver, limit, starts)
         answers = likelihood.tallies[:, ANSWERS]
         seen = answers > 0
         if self.skills is not None:
             seen &= skills.is_in(self.skills).to_numpy()
-        found = (
-            solution.values,
-            solution.standard_errors(problem),
-            solution.log_likelihoods,
-            solution.converged,
-        )
         parameters = skills_fitted(
-            skills.filter(seen), *(rows[seen] for rows in (*found, likelihood.tallies))
+            skills.filter(seen),
+            solution.values[seen],
+            solution.standard_errors(problem)[seen],
+            solution.log_likelihoods[seen],
+            solution.converged[seen],
+            likelihood.tallies[seen],
         )
         return Fit(
             parameters,
@@ -233,11 +237,6 @@ class BKT(Model):
             int(solution.iterations[seen].max()),
             free_parameters=int((problem.lower < problem.upper)[seen].sum()),
         )
-
-    def _solve(
-        self, likelihood: Likelihood, problem: Problem, workers: Workers, starts: Floats | None
-    ) -> Solution:
-        return solve(likelihood, problem, workers, self.solver, self.max_iterations, starts)
 
     def _ties(self) -> list[Tie]:
         given = {option: getattr(self, option) for option in bkt_options.BY_COLUMN}

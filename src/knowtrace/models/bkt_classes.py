@@ -60,7 +60,10 @@ class Tie:
 
     def key(self, skills: Codes, own: Codes, earlier: Codes | np.int32, count: int) -> NDArray[np.int64]:
         keys = skills.astype(np.int64) * count + own
-        return keys * (count - NOTHING) + (earlier - NOTHING) if self.paired else keys
+        if self.paired:
+            keys *= count - NOTHING
+            keys += earlier - NOTHING
+        return keys
 
     def parts(self, keys: NDArray[np.int64], count: int) -> tuple[NDArray[np.int64], ...]:
         """The inverse of `key`."""

@@ -22,6 +22,8 @@ from knowtrace.models.workers import Workers
 FEWEST_ANSWERS = 3
 """A learner with fewer on a skill keeps the skill's parameters."""
 
+# With none at all, most of a short history's values would lie at 0 or 1, which no step can reach.
+_LEAST_SHRINKAGE = 0.01
 _BLOCK = 8192  # The solver holds some 6 kB for each sequence of a block.
 
 
@@ -53,7 +55,7 @@ def individualise(
             np.where(own[:, None], problem.lower[skills], centres),
             np.where(own[:, None], problem.upper[skills], centres),
             centres,
-            np.full(centres.shape, float(shrinkage)),
+            np.full(centres.shape, max(float(shrinkage), _LEAST_SHRINKAGE)),
             problem.guarded[skills] & own,
         )
         with progress.watched_by(lambda *_: None):

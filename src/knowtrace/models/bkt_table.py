@@ -49,7 +49,7 @@ class _Rows:
         """A column, with NaN for a cell that holds none."""
         # No probability has a thousands separator, so a comma can only be a decimal one.
         cells = self.table[name].str.normalize("NFKC").str.replace(",", ".")
-        numbers = cells.str.strip_chars_end("% ").cast(pl.Float64, strict=False).to_numpy()
+        numbers: Floats = cells.str.strip_chars_end("% ").cast(pl.Float64, strict=False).to_numpy()
         return numbers / np.where(cells.str.ends_with("%").fill_null(False).to_numpy(), 100, 1)
 
     def chances(self, name: str, needed: Flags | bool) -> Floats:

@@ -7,7 +7,7 @@ from knowtrace.data.labels import BLANK, positions
 from knowtrace.kernels.ascent import PLATEAU_LIMIT
 from knowtrace.kernels.chain import MARGIN
 from knowtrace.kernels.forest import ANSWERS, FORGET, GUESS, LEARN, PRIOR, SLIP
-from knowtrace.kernels.jit import RIGHT, WRONG, Floats
+from knowtrace.kernels.jit import RIGHT, WRONG, Flags, Floats
 from knowtrace.models.bkt_climb import Landscape
 from knowtrace.models.bkt_parameters import (
     OFFSET_PARAMETERS,
@@ -119,11 +119,14 @@ def _make_safe(layout: Layout, values: Floats) -> None:
     # The fewer answers a value has behind it, the more it gives way.
     kept = np.where(variables.parents >= 0, 0.99, 0.999)
     highest = highest_plateau(layout.problem)[variables.skills]
-    passed = (
-        (layout.plateaus, lambda of: ~(plateau(values[of[:, [0, 0, 1, 2]]]) < highest[of[:, 0]])),
-        (layout.move_pairs, lambda of: values[of].sum(axis=1) > 1),
-    )
-    for combinations, is_passed in passed:
+
+    def too_high(of: Indices) -> Flags:
+        return ~(plateau(values[of[:, [0, 0, 1, 2]]]) < highest[of[:, 0]])  # It ignores the prior's column.
+
+    def above_one(of: Indices) -> Flags:
+        return values[of[:, 0]] + values[of[:, 1]] > 1
+
+    for combinations, is_passed in ((layout.plateaus, too_high), (layout.move_pairs, above_one)):
         while len(combinations := combinations[is_passed(combinations)]):
             eased = combinations.ravel()
             values[eased] = variables.lower[eased] + (values[eased] - variables.lower[eased]) * kept[eased]

@@ -132,10 +132,10 @@ class Layout:
             variables.centres[order],
             variables.weights[order],
             np.tile([0.0, 1.0], (len(order), 1)),
-            *(
-                np.ascontiguousarray(self.place[table])
-                for table in (starts, rights, np.column_stack((moves, offsets)), limited)
-            ),
+            np.ascontiguousarray(self.place[starts]),
+            np.ascontiguousarray(self.place[rights]),
+            np.ascontiguousarray(self.place[np.column_stack((moves, offsets))]),
+            np.ascontiguousarray(self.place[limited]),
             limits,
         )
         chain = Chain(
@@ -177,7 +177,7 @@ class Layout:
         if tie.option == "prior_by":
             all_ids = {name: codes[self.steps.offsets[:-1]] for name, codes in all_ids.items()}
             weights = self.sequence_answers
-        keys, of_step = np.unique(np.append(BLANK, tie.keys(all_ids, len(names))), return_inverse=True)
+        keys, of_step = _distinct(np.append(BLANK, tie.keys(all_ids, len(names))))
         answers = np.bincount(of_step[1:], weights, len(keys))[1:].astype(np.int64)
         skills, own, earlier = tie.parts(keys[1:], len(names))
         columns = {"skill": self.log.tags.names.gather(skills), "class": names.gather(own)}
@@ -271,6 +271,15 @@ class Layout:
         limited, terms = map(np.vstack, zip(*kinds, strict=True))
         order = sorted_by_code(skills[limited[:, 0]].astype(np.int32), len(guarded))[0]
         return limited[order], terms[order]
+
+
+def _distinct(keys: Indices) -> tuple[Indices, Indices]:
+    """The sorted keys from `BLANK` up, and where each stands. A table with a slot for each beats a sort."""
+    if keys.max() > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    used = np.zeros(keys.max() + 2, np.bool_)
+    used[keys + 1] = True
+    return np.flatnonzero(used) - 1, (np.cumsum(used) - 1).take(keys + 1)
 
 
 def _steps_by_skill(log: Log, workers: Workers) -> Steps:
