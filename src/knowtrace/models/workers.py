@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Self, TypeVar
 
 import numpy as np
@@ -39,8 +39,9 @@ class Workers:
         """The results in the pieces' order, so that sums of them never depend on the threads."""
         results: Iterator[_Result] = map(work, pieces)
         if self.threads > 1 and len(pieces) > 1:
-            futures = [self._pool.submit(copy_context().run, work, piece) for piece in pieces]
-            results = (future.result() for future in futures)
+            own = int(len(pieces) <= self.threads)  # Short work should not wait for one more thread to wake.
+            futures = [self._pool.submit(copy_context().run, work, piece) for piece in pieces[own:]]
+            results = chain(map(work, pieces[:own]), (future.result() for future in futures))
         done = []
         for result in results:
             done.append(result)
