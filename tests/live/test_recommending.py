@@ -69,6 +69,23 @@ def test_practice_left_is_the_median_of_simulated_learners(prior, learn):
     assert low <= kt.Tracker(model).recommend("ann")[0].answers_left <= high
 
 
+def test_practice_left_under_the_joint_model_counts_on_ability_too():
+    log = kt.simulate(learners=100, skills=3, seed=1)
+    tracker, draw = kt.Tracker(kt.IRTBKT(tune_shrinkage=False).fit(log)), np.random.default_rng(0)
+    for practice in tracker.recommend("new"):
+        taken = []
+        for n in range(300):
+            learner, answers = f"{practice.skill} {n}", 0
+            while answers < 60 and not tracker.mastered(learner, practice.skill):
+                tracker.observe(
+                    learner, practice.skill, draw.random() < tracker.p_correct(learner, practice.skill)
+                )
+                answers += 1
+            taken.append(answers)
+        low, high = np.quantile(taken, [0.38, 0.62])
+        assert low <= practice.answers_left <= high < 60
+
+
 def test_practice_that_would_never_end():
     model = kt.BKT.from_params([{"skill": "a", "prior": 0.1, "learn": 0, "guess": 0.2, "slip": 0.1}])
     assert kt.Tracker(model).recommend("ann")[0].answers_left is None

@@ -11,8 +11,8 @@ from knowtrace.kernels.jit import QUESTION, Codes, Floats, brief_kernel, inlined
 from knowtrace.kernels.single import one_step
 from knowtrace.kernels.terms import Indexes, Terms
 
-# The rows of `Fitted.scratch`. After a question, the last two are its chances and its lapsed levels.
-_LEARNER, _TRIED, _CHANNELS, RIGHT_ROW, LEVELS_ROW = range(5)
+# The rows of `Fitted.scratch`.
+_LEARNER, _TRIED, _CHANNELS, _RIGHT, _LEVELS = range(5)
 SCRATCH_ROWS = 5
 
 
@@ -33,7 +33,7 @@ class Fitted(NamedTuple):
 
 
 @inlined
-def _copy(source: Floats, into: Floats) -> None:
+def copy(source: Floats, into: Floats) -> None:
     for place in range(len(source)):
         into[place] = source[place]
 
@@ -59,14 +59,14 @@ def step(
     """
     rates, codes, values, scratch = fitted.rates, fitted.codes[0], fitted.values, fitted.scratch
     right, channels, tried = (
-        scratch[RIGHT_ROW, : fitted.moves.shape[1]],
+        scratch[_RIGHT, : fitted.moves.shape[1]],
         scratch[_CHANNELS],
         items[max(slot, 0)],
     )
     ladder = Ladder(right, (0, 0))
     # The signals come from the state before the answer, and the bar after it from the state after.
-    _copy(learner, scratch[_LEARNER])
-    _copy(tried, scratch[_TRIED])
+    copy(learner, scratch[_LEARNER])
+    copy(tried, scratch[_TRIED])
     if outcome != QUESTION:
         rate = 0.0
         for member in range(len(members)):
@@ -98,7 +98,7 @@ def step(
             outcome,
             lapse,
             bars,
-            scratch[LEVELS_ROW],
+            scratch[_LEVELS],
         )
         p_correct, lowest = blend(p_correct, member, result[0]), min(lowest, result[3])
     return p_correct, lowest

@@ -8,7 +8,6 @@ import numpy as np
 
 from knowtrace.data.log import QUESTION
 from knowtrace.live.curriculum import Curriculum, Item
-from knowtrace.live.practice import answers_left
 from knowtrace.models.base import check_number, check_whole
 from knowtrace.models.following import Answer, Follower, Standing
 from knowtrace.models.tracing import is_mastered
@@ -161,12 +160,12 @@ class Adviser:
         staleness = [ages.get(item.name, never) for item in fresh]
         order = np.lexsort((np.negative(staleness), np.abs(np.subtract(chances, policy.target))))
         best = order[: policy.candidates].tolist()
-        outlook = self.follower.outlook(self.state, self._question(skill, fresh[best[0]] if best else None))
+        first = self._question(skill, fresh[best[0]] if best else None)
         return Practice(
             skill,
             standing.mastery,
             standing.answers,
-            answers_left(outlook, policy.threshold, policy.min_answers),
+            self.follower.answers_left(state, first, (policy.threshold, policy.min_answers)),
             policy.is_stuck(standing),
             tuple(Candidate(fresh[at].name, chances[at]) for at in best),
         )

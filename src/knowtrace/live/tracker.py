@@ -18,7 +18,6 @@ from knowtrace.live.curriculum import Curriculum
 from knowtrace.live.databases import database_at
 from knowtrace.live.errors import ConflictError, FieldError, UnknownAnswerError
 from knowtrace.live.memory import MemoryStore
-from knowtrace.live.practice import answers_left
 from knowtrace.live.recommending import Adviser, Policy, Recommendation
 from knowtrace.live.sql import SqlStore
 from knowtrace.live.states import States
@@ -54,7 +53,7 @@ class Tracker:
         min_answers: int = MIN_ANSWERS,
     ) -> None:
         check_mastery_rule(threshold, min_answers)
-        self._rule = threshold, min_answers
+        self._rule = float(threshold), int(min_answers)
         self._curriculum = Curriculum().given(items, prerequisites)
         self._lock = threading.RLock()
         _ = _checked(model).parameters  # Before a store is made for nothing.
@@ -259,7 +258,7 @@ class Tracker:
             follower, name = self._states.follower, "nobody"
             state = follower.new(name)
             follower.step(state, fields.answer(name, ["a", "b"], True))
-            answers_left(follower.outlook(state, fields.question(name, "a")), *self._rule)
+            follower.answers_left(state, fields.question(name, "a"), self._rule)
 
     def close(self) -> None:
         """Let go of the store."""

@@ -11,10 +11,12 @@ import polars as pl
 from knowtrace.data.cells import numbers
 from knowtrace.data.frames import cell_text
 from knowtrace.data.log import Log
-from knowtrace.kernels.chain import COUNTS, Ladder
+from knowtrace.kernels.chain import COUNTS
 from knowtrace.kernels.jit import Floats
 
 Covariates: TypeAlias = dict[str, str | float | bool]
+Rule: TypeAlias = tuple[float, int]
+"""For `mastered`: the threshold, and the fewest answers."""
 State = TypeVar("State")
 
 
@@ -57,16 +59,6 @@ class Standing(NamedTuple):
     """The other columns that this model's `mastery` table has."""
 
 
-class Outlook(NamedTuple):
-    """`kernels.single.step`'s arguments for more practice of a skill, if only the level were to change."""
-
-    state: Floats
-    right: Floats
-    moves: Floats
-    bar: float
-    shape: Floats
-
-
 class Follower(ABC, Generic[State]):
     """Everything about a learner is in their state, and none of it here. One thread calls it at a time."""
 
@@ -97,13 +89,8 @@ class Follower(ABC, Generic[State]):
         """On the question's one skill, at its time."""
 
     @abstractmethod
-    def outlook(self, state: State, question: Answer) -> Outlook:
-        """For the question's one skill, on items like its own."""
-
-
-def shape_of(ladder: Ladder, capped: bool) -> Floats:
-    """What `kernels.single.step` takes as `shape`."""
-    return np.append([len(ladder.reach) - 1, capped], np.zeros(len(ladder.levels)))
+    def answers_left(self, state: State, question: Answer, rule: Rule) -> int | None:
+        """The median number of such questions until their one skill is mastered; None if over 100."""
 
 
 def positions_of(ids: Iterable[str], first: int = 0) -> dict[str, int]:

@@ -12,8 +12,9 @@ from knowtrace.kernels import context, joint_single, single
 from knowtrace.kernels.chain import ANSWERS, COUNTS, RIGHTS
 from knowtrace.kernels.context import ITEM_STATE, LEARNER_STATE, SKILL_STATE, STANDING
 from knowtrace.kernels.jit import Codes, Floats
+from knowtrace.models import following_ahead as ahead
 from knowtrace.models import tracing
-from knowtrace.models.following import Answer, Follower, Outlook, Standing, mean_level, positions_of, shape_of
+from knowtrace.models.following import Answer, Follower, Rule, Standing, mean_level, positions_of
 from knowtrace.models.joint.parameters import JointParameters
 from knowtrace.models.joint.terms import covariate_signal
 from knowtrace.models.steps import shards_of
@@ -45,7 +46,6 @@ class JointFollower(Follower[Learner]):
         self._standardised = lru_cache(4096)(
             lambda column, value: vocabulary.standardised(column, np.array(value))
         )
-        self._shape = shape_of(parameters.ladder, capped=True)
         self._fitted = joint_single.Fitted(
             parameters.rates,
             layout.indexes,
@@ -153,20 +153,20 @@ class JointFollower(Follower[Learner]):
         further = {"level": mean_level(practised[SKILL_STATE:]), "ability": float(practised[STANDING])}
         return Standing(int(practised[ANSWERS]), int(practised[RIGHTS]), mastery, p_correct, further)
 
-    def outlook(self, state: Learner, question: Answer) -> Outlook:
-        self.step(state, question)
-        fitted, skill, practised = (
+    def answers_left(self, state: Learner, question: Answer, rule: Rule) -> int | None:
+        self._set_covariates(question)
+        median = ahead.under_joint(
+            ahead.futures_of(self._practised(state, question.skill)),
+            ahead.futures_of(state.own),
             self._fitted,
-            self._skills.get(question.skill, BLANK),
-            self._practised(state, question.skill),
+            state.items,
+            np.array([[0, self._skills.get(question.skill, BLANK), BLANK]], np.int32),
+            self._items.get(question.item or "", BLANK),
+            self._groups.get(question.item_group or "", BLANK),
+            question.time if self._timed and question.time is not None else nan,
+            rule,
         )
-        right, levels = fitted.scratch[
-            [joint_single.RIGHT_ROW, joint_single.LEVELS_ROW], : fitted.moves.shape[1]
-        ]
-        bar = float(fitted.bars[skill] - practised[STANDING])
-        return Outlook(
-            np.concatenate((levels, practised[-COUNTS:])), right, fitted.moves[skill], bar, self._shape
-        )
+        return median or None
 
 
 @lru_cache(1 << 14)

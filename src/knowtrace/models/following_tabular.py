@@ -12,8 +12,9 @@ from knowtrace.data.log import QUESTION, Log
 from knowtrace.kernels import single
 from knowtrace.kernels.chain import ANSWERS, COUNTS, RIGHTS
 from knowtrace.kernels.jit import Floats
+from knowtrace.models import following_ahead as ahead
 from knowtrace.models import tabular, tracing
-from knowtrace.models.following import Answer, Follower, Outlook, Standing, mean_level, positions_of, shape_of
+from knowtrace.models.following import Answer, Follower, Rule, Standing, mean_level, positions_of
 from knowtrace.models.steps import shards_of
 
 _CACHED = 1 << 16
@@ -35,7 +36,8 @@ class Chains:
 
 class TabularFollower(Follower[Chains]):
     def __init__(self, parameters: tabular.TabularParameters) -> None:
-        self._parameters, self._shape = parameters, shape_of(parameters.ladder, parameters.capped)
+        self._parameters, ladder = parameters, parameters.ladder
+        self._shape = np.append([len(ladder.reach) - 1, parameters.capped], np.zeros(len(ladder.levels)))
         positions = {name: positions_of(ids) for name, ids in parameters.known.items()}
         self._skills = positions.pop("skill")
         self._others = [(_cell_getter(name), known) for name, known in positions.items()]
@@ -125,7 +127,7 @@ class TabularFollower(Follower[Chains]):
         return list(state.by_skill)
 
     def standing(self, state: Chains, question: Answer) -> Standing:
-        chain, (p_correct, mastery) = self.outlook(state, question).state, self.step(state, question)
+        chain, (p_correct, mastery) = self._outlook(state, question)[0], self.step(state, question)
         abilities = self._parameters.abilities(np.array([self._skills.get(question.skill, BLANK)], np.int32))
         further = {}
         if abilities is not None:
@@ -134,12 +136,17 @@ class TabularFollower(Follower[Chains]):
             further["level"] = mean_level(chain)
         return Standing(int(chain[ANSWERS]), int(chain[RIGHTS]), mastery, p_correct, further)
 
-    def outlook(self, state: Chains, question: Answer) -> Outlook:
+    def answers_left(self, state: Chains, question: Answer, rule: Rule) -> int | None:
+        chain, right, moves, bar = self._outlook(state, question)
+        return ahead.under_tables(ahead.futures_of(chain), right, moves, bar, self._shape, rule) or None
+
+    def _outlook(self, state: Chains, question: Answer) -> tuple[Floats, Floats, Floats, float]:
+        """The state that an answer on one skill would start from, and its tables."""
         key, chain = self._key(state, question), state.by_skill.get(question.skill)
         chain = self._start(key) if chain is None else chain
         if state.shared is not None:
             chain = np.concatenate((state.shared, chain[-COUNTS:]))
-        return Outlook(chain, *self._tables(key), self._shape)
+        return chain, *self._tables(key)
 
 
 class AcrossFollower(TabularFollower):
@@ -148,9 +155,9 @@ class AcrossFollower(TabularFollower):
     def step(self, state: Chains, answer: Answer) -> tuple[float, float]:
         results, chains = [], {}
         for part in _parts(answer):
-            chain, right, moves, bar, shape = self.outlook(state, part)
+            chain, right, moves, bar = self._outlook(state, part)
             chain = chains[part.skill] = chain.copy()
-            p_correct, mastery = self._step(chain, right, moves, bar, answer.outcome, shape)
+            p_correct, mastery = self._step(chain, right, moves, bar, answer.outcome, self._shape)
             # A skill's mastery stays as it stood at its own last answer.
             results.append(
                 (p_correct, super().step(state, part)[1] if answer.outcome == QUESTION else mastery)
