@@ -1,61 +1,56 @@
-"""Each method on logs of awkward shapes, from a log that has been read, on one thread and on all."""
-
-from functools import partial
+"""Simulated logs of any size, in shapes that strain different parts of the code."""
 
 import numpy as np
 import polars as pl
 
 import knowtrace as kt
-from benchmarks import harness
-from benchmarks.timing import timed
-from knowtrace.models.registry import make_model
+
+_ANSWERS_PER_LEARNER = 400
 
 
-def grouped(answers):
-    return kt.simulate(learners=answers // 2000, skills=500, skills_per_learner=100, answers=20, skew=1)
+def usual(rows):
+    """200 skills of 20 items each. A learner practises 20 of them, some far more than others."""
+    learners = max(rows // _ANSWERS_PER_LEARNER, 1)
+    return kt.simulate(learners=learners, skills=200, skills_per_learner=20, answers=20, skew=1, items=20)
 
 
-def in_time_order(answers):
-    log = grouped(answers)
-    log = log.with_columns(wait=np.random.default_rng(0).random(log.height))
-    share = (pl.col("wait").cum_sum() / pl.col("wait").sum()).over("learner")
-    return log.with_columns(time=1.7e9 + 1e7 * share).drop("wait").sort("time")
+def one_skill(rows):
+    return kt.simulate(learners=max(rows // 20, 1), skills=1, answers=20, skew=1, items=200)
+
+
+def tiny_skills(rows):
+    """A skill for every 20 answers, up to 50,000."""
+    skills = min(max(rows // 20, 10), 50_000)
+    return kt.simulate(learners=max(rows // 40, 1), skills=skills, skills_per_learner=10, answers=4, items=2)
+
+
+def many_items(rows):
+    """As many items to draw from as answers, up to a million."""
+    log = usual(rows)
+    drawn = np.random.default_rng(0).integers(min(rows, 1_000_000) // 200 + 1, size=len(log))
+    return log.with_columns(item=pl.format("{}_{}", "skill", pl.Series(drawn)))
+
+
+def one_learner(rows):
+    return kt.simulate(learners=1, skills=10, answers=rows / 10, items=20)
+
+
+def long_ids(rows):
+    padding = "https://example.org/a-district/a-school/a-course/2025/"
+    return usual(rows).with_columns(
+        (padding + pl.col(name)).alias(name) for name in ("learner", "skill", "item")
+    )
+
+
+def time_order(rows):
+    """Everyone practises at once, and the rows are in the order that a server would log them."""
+    log = usual(rows)
+    pauses = pl.Series(np.random.default_rng(0).lognormal(4, 2, len(log)).round())
+    log = log.with_columns(time=pauses).with_columns(pl.col("time").cum_sum().over("learner") + 1.7e9)
+    return log.sort("time", maintain_order=True).cast({"time": pl.Int64})
 
 
 SHAPES = {
-    "grouped by learner": grouped,
-    "in time order": in_time_order,
-    "newest first": lambda answers: in_time_order(answers).reverse(),
-    "one skill": lambda answers: kt.simulate(learners=answers // 20, skills=1, answers=20, skew=1),
-    "50,000 skills": lambda answers: kt.simulate(
-        learners=answers // 500, skills=50_000, skills_per_learner=100, answers=5, skew=0.5
-    ),
+    shape.__name__: shape
+    for shape in (usual, one_skill, tiny_skills, many_items, one_learner, long_ids, time_order)
 }
-
-
-def seconds(name, log):
-    one_thread, _ = timed(partial(make_model(name, threads=1).fit, log))
-    fit, model = timed(partial(make_model(name).fit, log))
-    methods = {
-        method: timed(partial(getattr(model, method), log))[0] for method in ("predict", "mastery", "decode")
-    }
-    return {"fit_one_thread": one_thread, "fit": fit, **methods}
-
-
-def main():
-    parser = harness.options(__doc__)
-    parser.add_argument("millions", nargs="*", type=float, default=[2], help="sizes; default: 2")
-    given = parser.parse_args()
-    harness.show_machine()
-    rows = []
-    for name in given.model or ["bkt"]:
-        seconds(name, kt.read_log(in_time_order(20_000)))  # So that no timed call compiles.
-        for millions in given.millions:
-            for shape, make in SHAPES.items():
-                log = kt.read_log(make(round(millions * 1e6)).drop("state"))
-                rows.append({"model": name, "shape": shape, "answers": len(log), **seconds(name, log)})
-    harness.show(pl.DataFrame(rows))
-
-
-if __name__ == "__main__":
-    main()

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import knowtrace as kt
-from knowtrace.models.joint.likelihood import Likelihood, Piece, designs_of
+from knowtrace.models.joint.likelihood import FITTED, HELD_OUT, Likelihood, Piece, designs_of
 from knowtrace.models.lbfgs import Climber
 from knowtrace.models.pieces import LocalPieces
 from knowtrace.models.steps import shards_of
@@ -71,7 +71,7 @@ def test_the_two_sides_add_up_to_the_whole():
     log = messy_log(3, ["a", "b"])
     parameters = kt.IRTBKT().fit(log).parameters
     whole = likelihood_of(parameters, log)
-    inner, held_out = (replace(whole, sides=(side, not side))(parameters.weights) for side in (True, False))
+    inner, held_out = (replace(whole, sides=(side,))(parameters.weights) for side in (FITTED, HELD_OUT))
     assert inner[0] < held_out[0] < 0
     for first, second, both in zip(inner, held_out, whole(parameters.weights), strict=True):
         np.testing.assert_allclose(first + second, both, atol=1e-9)

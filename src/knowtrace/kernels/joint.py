@@ -78,7 +78,7 @@ class Design(NamedTuple):
     offsets: Offsets
     outcomes: Outcomes
     skills: Codes  # (sequences)
-    held_out: Flags  # (sequences): those of the learners that shrinkage is judged on
+    sides: Codes  # (sequences): the part that each one's learner plays in choosing shrinkage
     first_tries: Flags  # (steps)
     cells: Codes  # (steps, indexes)
     values: Floats  # (steps, signals), in single precision to save memory
@@ -127,7 +127,7 @@ def _slopes(
 @kernel
 def accumulate(
     design: Design,
-    sides: tuple[bool, bool],
+    sides: Flags,
     terms: Terms,
     weights: Floats,
     room: Chain,
@@ -138,13 +138,13 @@ def accumulate(
 ) -> float:
     """Add a shard to `sums`, and return its log-likelihood.
 
-    `sides` says whether to take the sequences that are not held out, and whether those that are.
+    `sides` says which sides' sequences to take.
     One sequence at a time, so that all stays in the cache: `room` has the skills' starts and moves, and space
     for the longest sequence, as have `posterior` and `channels`. `slopes` is scratch, (2, `STEP_CHANNELS`).
     """
     log_likelihood, ladder = 0.0, room.ladder
     for sequence in range(len(design.skills)):
-        if not sides[1 if design.held_out[sequence] else 0]:
+        if not sides[design.sides[sequence]]:
             continue
         first, skill = design.offsets[sequence], design.skills[sequence]
         length = design.offsets[sequence + 1] - first

@@ -11,14 +11,14 @@ from knowtrace.kernels.jit import Floats
 from knowtrace.kernels.joint import Design
 from knowtrace.models.fitted import Fit
 from knowtrace.models.joint.layout import Schema
-from knowtrace.models.joint.likelihood import Likelihood, Piece, designs_of, lay_out
+from knowtrace.models.joint.likelihood import FITTED, HELD_OUT, SIDES, Likelihood, Piece, designs_of, lay_out
 from knowtrace.models.joint.parameters import JointParameters
 from knowtrace.models.joint.readable import describe
 from knowtrace.models.joint.settings import Settings
 from knowtrace.models.joint.shrinkage import choose_precisions, start_climbing
 from knowtrace.models.joint.terms import choose_terms
 from knowtrace.models.joint.vocabulary import Vocabulary
-from knowtrace.models.pieces import LocalPieces, Pieces
+from knowtrace.models.pieces import LocalPieces, Pieces, added
 from knowtrace.models.steps import shards_of
 from knowtrace.models.workers import Workers
 
@@ -43,10 +43,9 @@ def fit_joint(log: Log, settings: Settings, workers: Workers) -> Fit:
 
 def fit_pieces(pieces: Pieces[Piece], vocabulary: Vocabulary, settings: Settings) -> Fit:
     """Each learner must be whole in one piece, and `vocabulary` be that of all the pieces."""
-    present = {name for name, ids in vocabulary.ids.items() if ids.height} | (
-        {"time"} if vocabulary.timed else set()
-    )
-    parts = settings.parts | present
+    parts = settings.parts | {name for name, ids in vocabulary.ids.items() if ids.height}
+    if vocabulary.timed:
+        parts.add("time")
     schema = Schema(
         choose_terms(parts, vocabulary.categorical, vocabulary.numeric), vocabulary, settings.levels
     )
@@ -54,19 +53,17 @@ def fit_pieces(pieces: Pieces[Piece], vocabulary: Vocabulary, settings: Settings
     progress.report("Finding effects")
     layout = lay_out(pieces, schema, rates)
     designs = pieces.derive(designs_of, layout, rates)
-    inner, held_out = sum(designs.map(_tally, vocabulary.ids["skill"].height))  # type: ignore[misc]
-    sizes = int(inner[:, forest.ANSWERS].sum()), int(held_out[:, forest.ANSWERS].sum())
+    tallies = designs.reduce(_tally, added, vocabulary.ids["skill"].height)
+    answers = tallies[:, :, forest.ANSWERS].sum(axis=1).astype(int).tolist()
 
-    likelihood, precisions = (
-        Likelihood(designs, layout),
-        np.array([float(term.precision) for term in schema.terms]),
-    )
-    if settings.tune_shrinkage and min(sizes) >= _FEWEST_TO_TUNE:
-        precisions, climber = choose_precisions(likelihood, precisions, sizes[1])
+    likelihood = Likelihood(designs, layout)
+    precisions = np.array([float(term.precision) for term in schema.terms])
+    if settings.tune_shrinkage and min(answers[FITTED], answers[HELD_OUT]) >= _FEWEST_TO_TUNE:
+        precisions, climber = choose_precisions(likelihood, precisions, answers[HELD_OUT])
     else:
         climber, _ = start_climbing(likelihood, precisions)
     progress.report("Fitting")
-    converged = climber.climb(_TOLERANCE * sum(sizes), settings.max_iterations)
+    converged = climber.climb(_TOLERANCE * sum(answers), settings.max_iterations)
 
     terms = tuple(
         replace(term, precision=float(precision))
@@ -79,7 +76,7 @@ def fit_pieces(pieces: Pieces[Piece], vocabulary: Vocabulary, settings: Settings
         layout,
         weights,
         likelihood.curvature(weights),
-        inner + held_out,
+        tallies.sum(axis=0),
         converged,
         settings.mastery_rate,
     )
@@ -87,7 +84,7 @@ def fit_pieces(pieces: Pieces[Piece], vocabulary: Vocabulary, settings: Settings
     return Fit(
         JointParameters(layout, weights, skills, items),
         climber.log_likelihood,
-        sum(sizes),
+        sum(answers),
         converged,
         climber.passes,
         free,
@@ -95,10 +92,10 @@ def fit_pieces(pieces: Pieces[Piece], vocabulary: Vocabulary, settings: Settings
 
 
 def _tally(designs: list[Design], skills: int) -> Floats:
-    """(not held out or held out, skill, tally)"""
-    tallies = np.zeros((2 * skills, forest.TALLIES))
+    """(side, skill, tally)"""
+    tallies = np.zeros((len(SIDES) * skills, forest.TALLIES))
     for design in designs:
         forest.tally(
-            design.outcomes, design.offsets, design.skills + np.int32(skills) * design.held_out, tallies
+            design.outcomes, design.offsets, design.skills + np.int32(skills) * design.sides, tallies
         )
-    return tallies.reshape(2, skills, -1)
+    return tallies.reshape(len(SIDES), skills, -1)

@@ -22,6 +22,9 @@ from knowtrace.models.steps import Shard, Steps
 
 # Answers give about this share of the information on starts and moves that seeing the levels would.
 _SEEN_SHARE = 0.15
+# To choose shrinkage, some learners are fitted and others held out. A large log has more than that needs.
+HELD_OUT, FITTED, SPARE = SIDES = (0, 1, 2)
+_MOST_TUNING_ANSWERS = 1_500_000
 # A range of keys has about the product of these.
 _KEYS_PER_SAMPLE, _SAMPLES = 4096, 4096
 
@@ -102,12 +105,13 @@ def _keys_of(piece: Piece, schema: Schema, rates: Rates) -> list[Offsets]:
 def designs_of(piece: Piece, layout: Layout, rates: Rates) -> list[Design]:
     """All that later passes need of a piece."""
     learners = piece.shards[0].log.labels("learner").names
+    share = min(_MOST_TUNING_ANSWERS / layout.schema.vocabulary.ids["skill"]["answers"].to_numpy().sum(), 1.0)
     return [
         Design(
             steps.offsets,
             steps.outcomes,
             piece.attempts.skills[steps.skills],
-            _held_out(learners, steps.learners),
+            _sides(learners, steps.learners, share),
             signals.codes[:, context.TRIES] == 0,
             layout.cells(signals.codes),
             signals.values.astype(np.float32),
@@ -116,14 +120,14 @@ def designs_of(piece: Piece, layout: Layout, rates: Rates) -> list[Design]:
     ]
 
 
-def _held_out(names: pl.Series, learners: Codes) -> Flags:
-    """About a quarter of the learners, by their ids alone, wherever their rows are."""
+def _sides(names: pl.Series, learners: Codes, share: float) -> Codes:
+    """A quarter of this share of the learners is held out. Ids alone decide, wherever the rows are."""
     distinct, places = np.unique(learners, return_inverse=True)
     # A CRC's own low bits follow patterns in the ids; a multiplication's high bits do not.
     mixed = np.array(
         [crc32(name.encode()) for name in names.gather(distinct).to_list()], np.uint32
     ) * np.uint32(2654435761)
-    return (mixed >> 30 == 0)[places]  # type: ignore[no-any-return]
+    return np.searchsorted([share / 4, share], mixed / 2**32, side="right").astype(np.int32)[places]
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,8 +136,8 @@ class Likelihood:
 
     designs: Pieces[list[Design]]
     layout: Layout
-    sides: tuple[bool, bool] = (True, True)
-    """Whether it covers the learners who are not held out, and whether those who are."""
+    sides: tuple[int, ...] = SIDES
+    """Whose answers it covers."""
 
     def __call__(self, weights: Floats) -> tuple[float, Floats]:
         """The log-likelihood and its gradient."""
@@ -146,7 +150,14 @@ class Likelihood:
     def _sum(self, weights: Floats, curved: bool) -> tuple[float, Floats, Floats]:
         layout, ladders = self.layout, self.layout.ladders(weights)
         log_likelihood, gradient, curvature, *counts = self.designs.reduce(
-            _pass, added, self.sides, layout.terms, weights, ladders.starts, ladders.moves, curved
+            _pass,
+            added,
+            np.isin(SIDES, self.sides),
+            layout.terms,
+            weights,
+            ladders.starts,
+            ladders.moves,
+            curved,
         )
         level_gradient, level_curvature = ladders.slopes(*counts)
         layout.add_from_levels(level_gradient, gradient)
@@ -160,7 +171,7 @@ class Likelihood:
 
 def _pass(
     designs: list[Design],
-    sides: tuple[bool, bool],
+    sides: Flags,
     terms: Terms,
     weights: Floats,
     starts: Floats,

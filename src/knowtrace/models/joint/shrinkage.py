@@ -6,7 +6,7 @@ import numpy as np
 
 from knowtrace import progress
 from knowtrace.kernels.jit import Floats
-from knowtrace.models.joint.likelihood import Likelihood
+from knowtrace.models.joint.likelihood import FITTED, HELD_OUT, Likelihood
 from knowtrace.models.lbfgs import Climber
 
 _MOST_ROUNDS = 4
@@ -39,7 +39,7 @@ def choose_precisions(likelihood: Likelihood, usual: Floats, held_out_answers: i
     """
     layout = likelihood.layout
     tuned = np.array([term.tuned for term in layout.schema.terms])
-    inner, held_out = replace(likelihood, sides=(True, False)), replace(likelihood, sides=(False, True))
+    inner, held_out = replace(likelihood, sides=(FITTED,)), replace(likelihood, sides=(HELD_OUT,))
     climber, curvature = start_climbing(inner, usual)
     climber.climb(0, _FIRST_STEPS)
     held_curvature = held_out.curvature(climber.weights)
@@ -64,4 +64,6 @@ def choose_precisions(likelihood: Likelihood, usual: Floats, held_out_answers: i
             )
         else:
             boldness *= 0.4
-    return precisions, Climber(likelihood, climber.weights, climber.precisions, curvature + held_curvature)
+    return precisions, Climber(
+        likelihood, climber.weights, climber.precisions, likelihood.curvature(climber.weights)
+    )
