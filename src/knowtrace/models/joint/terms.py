@@ -60,7 +60,7 @@ TERMS = (
     _shrunk("skill_ability", ABILITY, "skill", 1, "ability", value="ability_slow"),
     _shrunk("item_ability", ABILITY, "item", 1, "ability", value="ability_slow"),
     _shrunk("retry_slope", SLOPE, "repeat", 4, "context", "item"),
-    # No slope is shared by many items: it would stretch the ladder, and let other terms escape their shrinkage.
+    # No slope is shared by many items: it would stretch the ladder, and so undo the shrinkage of other terms.
     _shrunk("item_slope", SLOPE, "item", 25, "discrimination"),
     Term("guess", GUESS, precision=1, needs=("guessing",)),
     _shrunk("item_guess", GUESS, "item", 2, "guessing"),
