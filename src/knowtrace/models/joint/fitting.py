@@ -29,6 +29,7 @@ _SHARDS_PER_PIECE = 8
 _TOLERANCE = 1e-5
 # With fewer answers on either side of the split, a choice of shrinkage would be noise.
 _FEWEST_TO_TUNE = 100
+# Far finer than the weights are known, and a third of the file.
 _DECIMALS = 6
 
 
@@ -57,7 +58,8 @@ def fit_pieces(pieces: Pieces[Piece], vocabulary: Vocabulary, settings: Settings
     answers = tallies[:, :, forest.ANSWERS].sum(axis=1).astype(int).tolist()
 
     likelihood = Likelihood(designs, layout)
-    precisions = np.array([float(term.precision) for term in schema.terms])
+    # An answer with several skills is in the likelihood several times, so the priors must be as well.
+    precisions = np.array([term.precision for term in schema.terms]) * vocabulary.skills_per_answer
     if settings.tune_shrinkage and min(answers[FITTED], answers[HELD_OUT]) >= _FEWEST_TO_TUNE:
         precisions, climber = choose_precisions(likelihood, precisions, answers[HELD_OUT])
     else:
@@ -70,12 +72,12 @@ def fit_pieces(pieces: Pieces[Piece], vocabulary: Vocabulary, settings: Settings
         for term, precision in zip(schema.terms, precisions, strict=True)
     )
     layout = replace(layout, schema=replace(schema, terms=terms))
-    weights = climber.weights.round(_DECIMALS)  # Far finer than they are known, and a third of the file.
+    weights = (climber.weights + layout.centres).round(_DECIMALS)
     skills, items = describe(
         designs,
         layout,
         weights,
-        likelihood.curvature(weights),
+        likelihood.curvature(climber.weights),
         tallies.sum(axis=0),
         converged,
         settings.mastery_rate,

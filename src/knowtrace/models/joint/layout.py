@@ -125,6 +125,13 @@ class Layout:
     def per_weight(self, per_term: Floats) -> Floats:
         return np.repeat(per_term, np.diff(self.terms.first_weights))
 
+    @cached_property
+    def centres(self) -> Floats:
+        """What each weight is shrunk toward."""
+        centres = self.per_weight(np.array([float(term.centre) for term in self.schema.terms]))
+        centres[self.terms.first_weights[:-1]] = 0.0
+        return centres
+
     def per_term(self, per_weight: Floats) -> Floats:
         """Each term's sum."""
         return np.add.reduceat(per_weight, self.terms.first_weights[:-1])

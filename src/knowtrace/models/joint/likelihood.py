@@ -132,7 +132,7 @@ def _sides(names: pl.Series, learners: Codes, share: float) -> Codes:
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """The sum over all pieces."""
+    """The sum over all pieces, as a function of the weights less their centres."""
 
     designs: Pieces[list[Design]]
     layout: Layout
@@ -148,7 +148,8 @@ class Likelihood:
         return self._sum(weights, True)[2]
 
     def _sum(self, weights: Floats, curved: bool) -> tuple[float, Floats, Floats]:
-        layout, ladders = self.layout, self.layout.ladders(weights)
+        layout, weights = self.layout, weights + self.layout.centres
+        ladders = layout.ladders(weights)
         log_likelihood, gradient, curvature, *counts = self.designs.reduce(
             _pass,
             added,

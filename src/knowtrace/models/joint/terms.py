@@ -21,6 +21,8 @@ class Term:
     tuned: bool = False
     needs: tuple[str, ...] = ()
     """The parts of the model that must be switched on, and that the log must have, beside its keys."""
+    centre: float = 0.0
+    """What the weights are shrunk toward."""
 
 
 def _shrunk(name: str, channel: int, keys: str, precision: float, *needs: str, value: str = "one") -> Term:
@@ -51,8 +53,10 @@ TERMS = (
     _shrunk("item_after_other", CONTEXT, "item other_item other_outcome", 6, "context"),
     _shrunk("item_after_second", CONTEXT, "item second_item", 8, "context"),
     _shrunk("item_after_third", CONTEXT, "item third_item", 8, "context"),
-    Term("ability_lifelong", ABILITY, value="ability_lifelong", needs=("ability",)),
-    Term("ability_slow", ABILITY, value="ability_slow", needs=("ability",)),
+    # A surprise in the rate of right answers is worth about four times as much in logits. Starting near that
+    # keeps a small class's noise from saying that good answers elsewhere count against a learner.
+    Term("ability_lifelong", ABILITY, value="ability_lifelong", precision=1, needs=("ability",), centre=2),
+    Term("ability_slow", ABILITY, value="ability_slow", precision=1, needs=("ability",), centre=1),
     Term("ability_recent", ABILITY, value="ability_recent", precision=1, needs=("ability",)),
     Term("ability_latest", ABILITY, value="ability_latest", precision=1, needs=("ability",)),
     _shrunk("retry_ability", ABILITY, "retry", 0.5, "ability", "context", "item", value="ability_new"),

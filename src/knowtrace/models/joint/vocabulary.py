@@ -111,6 +111,12 @@ class Vocabulary:
     def numeric(self) -> list[str]:
         return self.moments["name"].to_list()
 
+    @property
+    def skills_per_answer(self) -> float:
+        sets, seen = self.ids["skill_set"], float(self.ids["skill"]["answers"].sum())
+        again = (sets["answers"] * sets["name"].str.count_matches(SKILL_JOINER, literal=True)).sum()
+        return seen / (seen - float(again))
+
     def names(self, signal: str) -> pl.Series:
         return self.ids[signal]["name"]
 
