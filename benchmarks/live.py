@@ -1,6 +1,7 @@
 """The tracker in memory, beside pyBKT's roster; and how many answers following `recommend` saves."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -35,9 +36,9 @@ def speeds(name, log):
         runs.append(microseconds(tracker, rows))
     row = {"model": name, "observe_us": np.median(runs)}
     learners = log["learner"].unique(maintain_order=True).head(20)
-    row["recommend_ms"] = (
-        timed(lambda: [tracker.recommend(learner) for learner in learners])[0] / len(learners) * 1e3
-    )
+    for column, limit in (("recommend_one_ms", 1), ("recommend_all_ms", None)):
+        calls = [timed(partial(tracker.recommend, learner, limit=limit))[0] for learner in learners]
+        row[column] = np.median(calls) * 1e3
 
     # One learner gives the same answers again and again, so that early and late ones differ only in number.
     window = numbered.head(WINDOW).rows()

@@ -166,7 +166,9 @@ class PostgreSQL(Database):
     def connect(self) -> Any:
         import psycopg
 
-        connection = psycopg.connect(autocommit=True, **self._settings)
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._settings)
+        # Every query has an index. A plan made for a new, small table would go on reading all of a large one.
+        connection.execute("SET enable_seqscan = off; SET jit = off")
         # A worker that hangs while it writes must not hold the others up for good.
         for limit in ("lock_timeout", "idle_in_transaction_session_timeout"):
             self.run(connection, "SELECT set_config(?, ?, false)", limit, f"{PATIENCE}s")

@@ -36,7 +36,7 @@ class Practice:
     mastery: float
     answers: int
     answers_left: int | None
-    """The median of further answers until it is mastered; None if that is over 100."""
+    """The median of further answers until it is mastered; None if that is over 50."""
     stuck: bool
     """Whether practice is not helping, so that something else should be tried."""
     items: tuple[Candidate, ...]

@@ -90,7 +90,7 @@ class Follower(ABC, Generic[State]):
 
     @abstractmethod
     def answers_left(self, state: State, question: Answer, rule: Rule) -> int | None:
-        """The median number of such questions until their one skill is mastered; None if over 100."""
+        """The median number of such questions until their one skill is mastered; None if over 50."""
 
 
 def positions_of(ids: Iterable[str], first: int = 0) -> dict[str, int]:

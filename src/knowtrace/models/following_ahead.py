@@ -15,8 +15,8 @@ from knowtrace.kernels.single import tabular_step
 from knowtrace.models.following import Rule
 from knowtrace.models.tracing import is_mastered
 
-HORIZON = 100
-FUTURES = 101
+HORIZON = 50
+FUTURES = 51
 # The same each time, so that the estimate only changes with the state.
 _DRAWS = np.random.default_rng(0).permuted(
     np.tile((np.arange(FUTURES) + 0.5) / FUTURES, (HORIZON, 1)), axis=1
