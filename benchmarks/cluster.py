@@ -48,7 +48,7 @@ def peak_mb():
     return int(status.read_text().split("VmHWM:")[1].split()[0]) // 1000 if status.exists() else None
 
 
-def measure(name, count, log, small, repeats, tables):
+def measure(name, count, log, small, repeats):
     with workers_on_loopback(count) as client, tempfile.TemporaryDirectory() as scratch:
         # A first, small job has every worker import the library and load its kernels.
         warm = kt.Cluster(client, partition_mb=0.1)
@@ -57,7 +57,7 @@ def measure(name, count, log, small, repeats, tables):
         seconds, model = timed(lambda: cluster.fit(make_model(name), log), repeats)
         row = {"model": name, "workers": count, "answers": model.summary.answers, "fit_s": seconds}
         row |= {"worker_mb": max(client.run(peak_mb).values()), "client_mb": peak_mb()}
-        for call in (cluster.predict, cluster.mastery) if tables else ():
+        for call in (cluster.predict, cluster.mastery) if count == 2 else ():
             output = Path(scratch, call.__name__)
             row[f"{call.__name__}_s"], _ = timed(lambda: call(model, log, output))  # noqa: B023
     return row, model
@@ -69,7 +69,6 @@ def main():
     parser.add_argument("--model", action="append", choices=["bkt", "irt-bkt"], help="default: both")
     parser.add_argument("--folder", type=Path, help="keep the simulated files here, and reuse them")
     parser.add_argument("--repeats", type=int, default=1, help="take the median of so many fits")
-    parser.add_argument("--tables", action="store_true", help="time predict and mastery too")
     given = parser.parse_args()
     harness.show_machine()
     with tempfile.TemporaryDirectory() as scratch:
@@ -77,7 +76,7 @@ def main():
         pl.read_csv(case.test, n_rows=10_000).write_csv(small := Path(scratch, "small.csv"))
         for name in given.model or ["bkt", "irt-bkt"]:
             rows, models = zip(
-                *(measure(name, count, case.train, small, given.repeats, given.tables) for count in (1, 2)),
+                *(measure(name, count, case.train, small, given.repeats) for count in (1, 2)),
                 strict=True,
             )
             harness.show(pl.DataFrame(rows).with_columns(speedup=pl.first("fit_s") / pl.col("fit_s")))

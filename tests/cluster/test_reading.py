@@ -51,7 +51,7 @@ FILES = {
         + "".join(lines(lambda n, s=s: f"p{n % 23},{s},{n % 2},{n}") for s in "ab")
     ],
     "a column that is text in one row": [
-        "learner,skill,correct,seat\n" + lines(lambda n: f"{answer(n)},{'aisle' if n == 500 else n}")
+        "learner,skill,correct,seat\n" + lines(lambda n: f"{answer(n)},{'aisle' if n == 500 else n / 2}")
     ],
     "days that are ambiguous alone": [
         "learner,skill,correct,time\n" + lines(lambda n: f"{answer(n)},{28 - n // 25:02}/02/2024")

@@ -58,12 +58,12 @@ def _counted(log: Log) -> tuple[Census, pl.Series]:
 
 
 def _fit_bkt(model: BKT, logs: RemotePieces[Log], source: str) -> tuple[Fit, Census]:
-    census, skills, logs = _census(logs, source)
+    census, skills, skilled = _census(logs, source)
     if model.skills is not None:
         model.check_skills(skills)
-        census, skills, logs = _census(logs.derive(bkt_options.with_only, pl.Series(model.skills)), source)
+        census, skills, skilled = _census(logs.derive(bkt_options.with_only, pl.Series(model.skills)), source)
     with Workers(model.threads) as workers:
-        return model.fit_likelihood(_Likelihood(logs.derive(_trees, skills)), skills, workers), census
+        return model.fit_likelihood(_Likelihood(skilled.derive(_trees, skills)), skills, workers), census
 
 
 class _Likelihood:

@@ -57,11 +57,9 @@ def partitioned(
     )
     loads = _loads(cut(files, weight, crew, options), weight)
     drafts = crew.spread(loads).derive(shuffle.deal, count, keep, options).exchanged(count, shuffle.drafts_of)
-    sort_keys: list[str] = []
-    if len(files) > 1:
-        spans = list(drafts.reduce(shuffle.spans_of, added))
-        sort_keys = several.sort_keys(spans, lambda: any(drafts.map(several.repeats_order)))
-    logs = drafts.derive(shuffle.partition_of, sort_keys, keep)
+    spans, texts = zip(*added(drafts.map(shuffle.survey)), strict=True)
+    sort_keys = several.sort_keys(list(spans), lambda: any(drafts.map(several.repeats_order)))
+    logs = drafts.derive(shuffle.partition_of, texts, sort_keys, keep)
     rows, readings = zip(*logs.map(_described), strict=True)
     reading = _merged(readings)
     announce(reading, sum(rows))

@@ -1,8 +1,8 @@
 """`Pieces` that stay on Dask's workers. Each is a task's result, so a lost one can be made again."""
 
-import re
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, is_dataclass
 from functools import partial
 from itertools import compress
@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from knowtrace.data.sources import in_number_order
 from knowtrace.errors import InputError
 from knowtrace.models.pieces import Pieces
 
@@ -72,7 +73,9 @@ class Crew:
             # Of several mistakes, name the one nearest the start, and not the one that was found first.
             errors = [future.exception() for future in futures]
             messages = [str(error) for error in errors if isinstance(error, InputError)]
-            raise InputError(min(messages, key=_in_number_order)) from None
+            raise InputError(min(messages, key=in_number_order)) from None
+        except CancelledError as error:
+            raise ConnectionError("The scheduler was lost, or has cancelled the work.") from error
         except KilledWorker as error:
             raise MemoryError(
                 "Workers died again and again on the same part of the log, which usually means that they ran "
@@ -184,7 +187,3 @@ def _combined(combine: Callable[[list[Any]], Any], parts: list[_Held]) -> _Held:
 
 def _share(piece: _Held, number: int) -> _Held:
     return _Held(piece.value[number])
-
-
-def _in_number_order(message: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), message)

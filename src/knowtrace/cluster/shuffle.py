@@ -4,6 +4,7 @@ A file that is read whole is checked whole. The cells of a larger one are dealt 
 in each partition, since some checks need all of a learner's rows.
 """
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
@@ -14,7 +15,7 @@ import polars as pl
 
 from knowtrace.cluster.cutting import Part
 from knowtrace.data import rows, several
-from knowtrace.data.cells import distinct
+from knowtrace.data.cells import distinct, plain_numbers
 from knowtrace.data.draft import Draft
 from knowtrace.data.formats import file_sheet
 from knowtrace.data.formats.delimited import joined
@@ -103,15 +104,29 @@ def drafts_of(dealt: list[list[Share]]) -> list[Draft]:
     return drafts
 
 
-def spans_of(drafts: list[Draft]) -> tuple[several.Span, ...]:
-    return tuple(map(several.Span.of, drafts))
+def survey(drafts: list[Draft]) -> tuple[tuple[several.Span, Counter[str]], ...]:
+    """What partitions must agree on: each file's span, and which of its other columns are not numbers."""
+    return tuple((several.Span.of(draft), Counter(_texts(draft))) for draft in drafts)
 
 
-def partition_of(drafts: list[Draft], sort_keys: list[str], keep: Collection[str] | None) -> Log:
+def _texts(draft: Draft) -> list[str]:
+    return [
+        name
+        for name, cells in draft.others.items()
+        if cells.count() and plain_numbers(cells).dtype == pl.String
+    ]
+
+
+def partition_of(
+    drafts: list[Draft], texts: list[Counter[str]], sort_keys: list[str], keep: Collection[str] | None
+) -> Log:
     """The partition as a log, which may have no rows."""
     copies = [_like(draft, draft.places, dict(draft.columns), draft.others) for draft in drafts]
-    for copy, draft in zip(copies, drafts, strict=True):
+    for copy, draft, text in zip(copies, drafts, texts, strict=True):
         copy.labels.update(draft.labels)
+        if not copy.sheet.typed:
+            copy.others = {name: c if name in text else plain_numbers(c) for name, c in copy.others.items()}
+            copy.sheet.typed = True
     several.put_in_order(copies, sort_keys)
     return log_of(copies, keep)
 

@@ -55,7 +55,12 @@ def _expanded(name: str) -> list[Path]:
         problem = f"Cannot read {name}: there is no such file."
     if not found:
         raise InputError(problem)
-    return sorted(found, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+    return sorted(found, key=in_number_order)
+
+
+def in_number_order(name: object) -> str:
+    """A sort key that puts 2 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name))
 
 
 def _is_table(path: Path) -> bool:

@@ -222,8 +222,8 @@ def covariate_numbers(log: Log, name: str) -> Floats:
         if (wrong := column.is_null() & text.is_not_null()).any():
             row = int(wrong.arg_true()[0])
             raise InputError(
-                f"The covariate {name!r} is a number, but answer {row + 1} of {log.reading.source} "
-                f"has {text[row]!r}."
+                f"The covariate {name!r} is a number, but the learner {log.frame['learner'][row]!r} of "
+                f"{log.reading.source} has {text[row]!r}."
             )
     return column.cast(pl.Float64).to_numpy()
 
