@@ -65,7 +65,7 @@ class Tie:
             keys += earlier - NOTHING
         return keys
 
-    def parts(self, keys: NDArray[np.int64], count: int) -> tuple[NDArray[np.int64], ...]:
+    def parts(self, keys: NDArray[np.integer], count: int) -> tuple[NDArray[np.int64], ...]:
         """The inverse of `key`."""
         keys, earlier = np.divmod(keys, count - NOTHING if self.paired else 1)
         return *np.divmod(keys, count), earlier + NOTHING

@@ -121,10 +121,13 @@ def _make_safe(layout: Layout, values: Floats) -> None:
     highest = highest_plateau(layout.problem)[variables.skills]
 
     def too_high(of: Indices) -> Flags:
-        return ~(plateau(values[of[:, [0, 0, 1, 2]]]) < highest[of[:, 0]])  # It ignores the prior's column.
+        settles = plateau(values[of[:, [0, 0, 1, 2]]])  # It ignores the prior's column.
+        within: Flags = settles < highest[of[:, 0]]
+        return ~within
 
     def above_one(of: Indices) -> Flags:
-        return values[of[:, 0]] + values[of[:, 1]] > 1
+        sums: Floats = values[of].sum(axis=1)
+        return sums > 1
 
     for combinations, is_passed in ((layout.plateaus, too_high), (layout.move_pairs, above_one)):
         while len(combinations := combinations[is_passed(combinations)]):
