@@ -122,7 +122,8 @@ def test_the_filter_matches_every_path(chain):
         assert_allclose(results[step], expected, **EXACT)
     for sequence, outcomes in enumerate(np.split(chain.outcomes, chain.offsets[1:-1])):
         answers = "".join(str(outcome) for outcome in outcomes if outcome in (RIGHT, WRONG))
-        counts = len(answers), answers.count("1"), len(answers.rpartition("1")[2])
+        wrong_run = len(answers.rpartition("1")[2]) + 4 * (set(answers) == {"0"})
+        counts = len(answers), answers.count("1"), wrong_run
         assert_allclose(states[sequence], [*marginal(every_path(chain, sequence), -1), *counts], **EXACT)
 
 
@@ -225,8 +226,12 @@ def test_long_sequences_match_hmmlearn(levels, reach):
 
 def test_a_run_of_wrong_answers_caps_mastery_until_a_right_one():
     chain = random_chain(
-        np.random.default_rng(0), 7, 1, [[WRONG] * 4 + [STUDY, QUESTION] + [WRONG] * 70 + [RIGHT]]
+        np.random.default_rng(0),
+        7,
+        1,
+        [[RIGHT] + [WRONG] * 4 + [STUDY, QUESTION] + [WRONG] * 70 + [RIGHT], [STUDY, WRONG, WRONG, RIGHT]],
     )
     after = filtered(chain, even_bars(chain, bar=-1.0, capped=True))[0][:, 3]
-    assert_allclose(after[[3, 4, 5, 11, -1]], [0.73, 0.73, 0.73, 0.04, 1], atol=0.005)
-    assert 0 < after[-2] < 1e-9
+    assert_allclose(after[[2, 4, 5, 6, 12, -5]], [0.93, 0.73, 0.73, 0.73, 0.04, 1], atol=0.005)
+    assert 0 < after[-6] < 1e-9
+    assert_allclose(after[-4:], [1, 0.56, 0.39, 1], atol=0.005)

@@ -267,3 +267,10 @@ def test_a_fit_that_is_cut_short_says_so(train):
 def test_bad_options_are_named(train, options, named):
     with pytest.raises(kt.InputError, match=named):
         kt.IRTBKT(**options).fit(train)
+
+
+def test_a_duration_is_a_number_and_a_simulation_leaves_covariates_blank(train):
+    log = train.with_columns(wait=pl.duration(milliseconds=(1000 * pl.col("hints")).cast(int)))
+    fitted = kt.IRTBKT(covariates=["wait", "device"]).fit(log)
+    assert fitted.effects().filter(effect="covariate:wait")["weight"].item() > 0.3
+    assert 0.3 < fitted.simulate()["correct"].mean() < 0.9

@@ -130,6 +130,12 @@ def mastery(ladder: Ladder, state: Floats, bar: float, wrong_run: float) -> floa
 
 
 @inlined
+def lengthened(wrong_run: float, answers: float, outcome: int) -> float:
+    """The run after one more step. A wrong first answer counts as five, with no right one to outweigh it."""
+    return (wrong_run + (outcome == WRONG) * (1 + 4 * (answers == 0))) * (outcome != RIGHT)
+
+
+@inlined
 def take_step(chain: Chain, bars: Bars, step: int, state: Floats, scratch: Floats) -> tuple[float, ...]:
     """Carry `state` through one step. Returns `p_correct`, and mastery before, filtered and after."""
     ladder, outcome = chain.ladder, chain.outcomes[step]
@@ -143,9 +149,9 @@ def take_step(chain: Chain, bars: Bars, step: int, state: Floats, scratch: Float
         p_correct += scratch[level] * right[level]
     before = filtered = after = mastery(ladder, scratch, bars.before[step], state[WRONG_RUN] * bars.capped)
     if outcome != QUESTION:
+        state[WRONG_RUN] = lengthened(state[WRONG_RUN], state[ANSWERS], outcome)
         state[ANSWERS] += outcome != STUDY
         state[RIGHTS] += outcome == RIGHT
-        state[WRONG_RUN] = (state[WRONG_RUN] + (outcome == WRONG)) * (outcome != RIGHT)
         condition(ladder, scratch, right, outcome, scratch)
         filtered = mastery(ladder, scratch, bars.after[step], state[WRONG_RUN] * bars.capped)
         move(ladder, scratch, chain.moves[chain.moves_of[step]], state)

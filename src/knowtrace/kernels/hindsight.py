@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knowtrace.kernels.chain import Bars, Chain, condition, lapse, mastery, move, within_reach
+from knowtrace.kernels.chain import Bars, Chain, condition, lapse, lengthened, mastery, move, within_reach
 from knowtrace.kernels.jit import QUESTION, RIGHT, STUDY, WRONG, Codes, Floats, Outcomes, inlined, kernel
 
 
@@ -106,9 +106,10 @@ def smooth(chain: Chain, out: Posterior) -> None:
 def smoothed_mastery(chain: Chain, bars: Bars, smoothed: Floats, out: Floats) -> None:
     """Mastery at each step, given the whole sequence."""
     for sequence in range(len(chain.offsets) - 1):
-        wrong_run = 0.0
+        wrong_run = answers = 0.0
         for step in range(chain.offsets[sequence], chain.offsets[sequence + 1]):
-            wrong_run = (wrong_run + (chain.outcomes[step] == WRONG)) * (chain.outcomes[step] != RIGHT)
+            wrong_run = lengthened(wrong_run, answers, chain.outcomes[step])
+            answers += chain.outcomes[step] in (RIGHT, WRONG)
             out[step] = mastery(chain.ladder, smoothed[step], bars.after[step], wrong_run * bars.capped)
 
 

@@ -151,6 +151,7 @@ def _draw_answers(model: Model, frame: pl.DataFrame, seed: int) -> tuple[Outcome
         outcomes[rows], states[rows] = drawn, path
         return changed
 
+    frame = frame.with_columns(**{name: pl.lit(None) for name in model.columns if name not in frame.columns})
     with Workers(model.threads) as workers:
         while True:
             log = Log(frame.with_columns(correct=outcomes.copy()))

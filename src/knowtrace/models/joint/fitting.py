@@ -82,14 +82,12 @@ def fit_pieces(pieces: Pieces[Piece], vocabulary: Vocabulary, settings: Settings
         converged,
         settings.mastery_rate,
     )
-    free = layout.size - len(terms)
     return Fit(
         JointParameters(layout, weights, skills, items),
         climber.log_likelihood,
         sum(answers),
         converged,
         climber.passes,
-        free,
     )
 
 

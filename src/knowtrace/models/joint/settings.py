@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from knowtrace.data.cells import numbers
+from knowtrace.data.frames import as_text
 from knowtrace.data.log import Log
 from knowtrace.errors import InputError
 from knowtrace.models.base import check_choice, check_number, check_whole
@@ -100,7 +101,7 @@ class Settings:
 
 
 def _holds_numbers(column: pl.Series) -> bool:
-    if column.dtype.is_numeric() or column.dtype == pl.Boolean:
+    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Duration):
         return True
-    text = column.unique().cast(pl.String).str.strip_chars().replace("", None).drop_nulls()
+    text = as_text(column).unique().str.strip_chars().replace("", None).drop_nulls()
     return numbers(text).null_count() == 0

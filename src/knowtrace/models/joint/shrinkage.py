@@ -13,10 +13,10 @@ _MOST_ROUNDS = 4
 _FIRST_STEPS, _ROUND_STEPS, _WARMING_STEPS = 11, 9, 5
 # In the logarithm of a precision: the longest move, and the pull back toward where it started, which is all
 # that decides when a small class gives little to go on.
-_LONGEST_MOVE, _PULL = 1.2, 2.0
+_LONGEST_MOVE, _PULL = 1.2, 1.0
 _BOLDNESS = 1.5
 # A round that promises less than this, in held-out log-likelihood and for each answer, is not tried.
-_WORTHWHILE, _WORTHWHILE_PER_ANSWER = 1.0, 5e-5
+_WORTHWHILE, _WORTHWHILE_PER_ANSWER = 0.3, 5e-5
 
 
 def start_climbing(likelihood: Likelihood, precisions: Floats) -> tuple[Climber, Floats]:
@@ -62,6 +62,7 @@ def choose_precisions(likelihood: Likelihood, usual: Floats, held_out_answers: i
                 trial_score,
                 trial_gradient,
             )
+            boldness *= 1.5
         else:
             boldness *= 0.4
     return precisions, Climber(

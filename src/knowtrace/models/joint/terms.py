@@ -70,11 +70,12 @@ TERMS = (
     _shrunk("item_guess", GUESS, "item", 2, "guessing"),
     Term("lapse", LAPSE, precision=0.5, needs=("forgets", "time")),
     _shrunk("skill_lapse", LAPSE, "skill", 2, "forgets", "time"),
-    Term("start", START, ("level",), precision=0.5),
+    # Left free, a small class's ladder collapses onto one level, and then no run of answers can move anyone.
+    Term("start", START, ("level",), precision=20),
     _shrunk("skill_start", START, "skill level", 1),
-    Term("up", UP, ("level",), precision=0.5),
+    Term("up", UP, ("level",), precision=4),
     _shrunk("skill_up", UP, "skill level", 1),
-    Term("down", DOWN, ("level",), precision=0.5, needs=("forgets",)),
+    Term("down", DOWN, ("level",), precision=4, needs=("forgets",)),
     _shrunk("skill_down", DOWN, "skill level", 1, "forgets"),
 )
 

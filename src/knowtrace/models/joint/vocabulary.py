@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from knowtrace.data.cells import numbers
+from knowtrace.data.frames import as_text
 from knowtrace.data.labels import BLANK, Labels, positions
 from knowtrace.data.log import RIGHT, SKILL_JOINER, WRONG, Log
 from knowtrace.errors import InputError
@@ -216,8 +217,10 @@ def joined_sets(cells: pl.Series) -> pl.Series:
 def covariate_numbers(log: Log, name: str) -> Floats:
     """A numeric covariate's cells, with NaN for blanks."""
     column = log.frame[name]
+    if column.dtype == pl.Duration:
+        column = column.dt.total_microseconds() / 1e6
     if not (column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null)):
-        text = column.cast(pl.String).str.strip_chars().replace("", None)
+        text = as_text(column).str.strip_chars().replace("", None)
         column = numbers(text)
         if (wrong := column.is_null() & text.is_not_null()).any():
             row = int(wrong.arg_true()[0])
