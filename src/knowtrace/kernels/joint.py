@@ -6,6 +6,7 @@ P(right | level) = guess + (1 - guess) sigmoid(slope (theta + ability) + item + 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from knowtrace.kernels.chain import MARGIN, Chain, Ladder, sigmoid
 from knowtrace.kernels.context import IDLENESS
@@ -80,8 +81,22 @@ class Design(NamedTuple):
     skills: Codes  # (sequences)
     sides: Codes  # (sequences): the part that each one's learner plays in choosing shrinkage
     first_tries: Flags  # (steps)
-    cells: Codes  # (steps, indexes)
+    # Cells are most of a fit's memory, so those of small indexes take two bytes.
+    narrow_cells: NDArray[np.uint16]  # (steps, some indexes)
+    wide_cells: Codes  # (steps, the others)
+    indexes: Offsets  # whose those columns are, narrow and then wide
     values: Floats  # (steps, signals), in single precision to save memory
+
+
+@kernel
+def unpack(design: Design, first: int, cells: Codes) -> None:
+    """Fill `cells`, (steps, indexes), from this step on."""
+    narrow = design.narrow_cells.shape[1]
+    for step in range(len(cells)):
+        for column in range(narrow):
+            cells[step, np.uint64(design.indexes[column])] = design.narrow_cells[first + step, column]
+        for column in range(design.wide_cells.shape[1]):
+            cells[step, np.uint64(design.indexes[narrow + column])] = design.wide_cells[first + step, column]
 
 
 class Sums(NamedTuple):
@@ -132,6 +147,7 @@ def accumulate(
     weights: Floats,
     room: Chain,
     posterior: Posterior,
+    unpacked: Codes,
     channels: Floats,
     slopes: Floats,
     sums: Sums,
@@ -140,7 +156,8 @@ def accumulate(
 
     `sides` says which sides' sequences to take.
     One sequence at a time, so that all stays in the cache: `room` has the skills' starts and moves, and space
-    for the longest sequence, as have `posterior` and `channels`. `slopes` is scratch, (2, `STEP_CHANNELS`).
+    for the longest sequence, as have `posterior`, `unpacked` and `channels`.
+    `slopes` is scratch, (2, `STEP_CHANNELS`).
     """
     log_likelihood, ladder = 0.0, room.ladder
     for sequence in range(len(design.skills)):
@@ -149,8 +166,9 @@ def accumulate(
         first, skill = design.offsets[sequence], design.skills[sequence]
         length = design.offsets[sequence + 1] - first
         room.offsets[1], room.start_of[0] = length, skill
+        unpack(design, first, unpacked[:length])
         for step in range(length):
-            cells, values = design.cells[first + step], design.values[first + step]
+            cells, values = unpacked[step], design.values[first + step]
             for channel in range(STEP_CHANNELS):
                 channels[step, channel] = total(terms, channel, weights, cells, values)
         for step in range(length):
@@ -164,7 +182,7 @@ def accumulate(
             sums.start_counts[skill, level] += posterior.smoothed[0, level]
         for step in range(length):
             cells, values, outcome = (
-                design.cells[first + step],
+                unpacked[step],
                 design.values[first + step],
                 room.outcomes[step],
             )

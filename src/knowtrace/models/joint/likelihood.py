@@ -106,6 +106,7 @@ def designs_of(piece: Piece, layout: Layout, rates: Rates) -> list[Design]:
     """All that later passes need of a piece."""
     learners = piece.shards[0].log.labels("learner").names
     share = min(_MOST_TUNING_ANSWERS / layout.schema.vocabulary.ids["skill"]["answers"].to_numpy().sum(), 1.0)
+    narrow = np.array([len(keys) < 2**16 for keys in layout.cell_keys[: layout.schema.step_indexes]])
     return [
         Design(
             steps.offsets,
@@ -113,7 +114,9 @@ def designs_of(piece: Piece, layout: Layout, rates: Rates) -> list[Design]:
             piece.attempts.skills[steps.skills],
             _sides(learners, steps.learners, share),
             signals.codes[:, context.TRIES] == 0,
-            layout.cells(signals.codes),
+            (cells := layout.cells(signals.codes)).compress(narrow, axis=1).astype(np.uint16, order="C"),
+            np.ascontiguousarray(cells.compress(~narrow, axis=1)),
+            np.argsort(~narrow, kind="stable"),
             signals.values.astype(np.float32),
         )
         for steps, signals in piece.signals(rates)
@@ -196,8 +199,9 @@ def _pass(
     posterior = Posterior.room_for(room)
     sums = Sums(np.zeros(len(weights)), np.zeros(len(weights) if curved else 0), np.zeros_like(starts))
     channels, slopes = np.empty((longest, joint.STEP_CHANNELS)), np.zeros((2, joint.STEP_CHANNELS))
+    cells = np.empty((longest, len(designs[0].indexes)), np.int32)
     log_likelihood = sum(
-        joint.accumulate(design, sides, terms, weights, room, posterior, channels, slopes, sums)
+        joint.accumulate(design, sides, terms, weights, room, posterior, cells, channels, slopes, sums)
         for design in designs
     )
     return log_likelihood, sums.gradient, sums.curvature, sums.start_counts, posterior.move_counts

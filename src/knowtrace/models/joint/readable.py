@@ -39,12 +39,14 @@ def _pairs_of(designs: list[Design], layout: Layout, weights: Floats) -> pl.Data
     """Sums for each skill and item, with -1 for no item."""
     keys, parts = layout.schema.keys, []
     for design in designs:
-        channels, answers = layout.channels(weights, design.cells, design.values), design.outcomes != STUDY
+        cells = np.empty((len(design.outcomes), len(design.indexes)), np.int32)
+        joint.unpack(design, 0, cells)
+        channels, answers = layout.channels(weights, cells, design.values), design.outcomes != STUDY
         # An item may have its first try under another skill, so further tries count too, but barely.
         weight = answers * np.where(design.first_tries, 1.0, 1e-6)
         columns = {
             "skill": np.repeat(design.skills, np.diff(design.offsets)),
-            "item": design.cells[:, keys.index(("item",))] - 1
+            "item": cells[:, keys.index(("item",))] - 1
             if ("item",) in keys
             else np.full(len(weight), -1, np.int32),
             "answers": answers.astype(np.int64),
