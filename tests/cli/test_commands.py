@@ -14,7 +14,8 @@ def table(result):
 
 def test_help_has_each_commands_purpose_and_the_shared_options(knowtrace):
     for command in COMMANDS:
-        assert command.__doc__.splitlines()[0] in knowtrace(f"{command.__name__} --help").stdout
+        name = command.__name__.replace("_", "-")
+        assert command.__doc__.splitlines()[0] in knowtrace(f"{name} --help").stdout
     assert "--pass-mark" in knowtrace("mastery -h").stdout
 
 
