@@ -15,7 +15,7 @@ def table(result):
 def test_help_has_each_commands_purpose_and_the_shared_options(knowtrace):
     for command in COMMANDS:
         name = command.__name__.replace("_", "-")
-        assert command.__doc__.splitlines()[0] in knowtrace(f"{name} --help").stdout
+        assert command.__doc__.splitlines()[0] in " ".join(knowtrace(f"{name} --help").stdout.split())
     assert "--pass-mark" in knowtrace("mastery -h").stdout
 
 
@@ -89,7 +89,7 @@ def test_newcomers_are_counted(knowtrace):
         ("fit gone.csv -o nowhere/m.json", "no folder nowhere"),
         ("fit gone.csv -o .", "not a regular file"),
         ("predict r.csv gone.csv -o out.doc", ".parquet"),
-        ("predict log.csv r.csv", "prior"),
+        ("predict log.csv r.csv", "a model is expected"),
         ("params gone.json", "gone.json"),
         ("simulate --learners 0", "learners"),
         ("compare log.csv --model 'bkt --solvr em'", "--solvr"),
