@@ -45,8 +45,10 @@ def python_call(feature, folder, threads):
         return partial(kt.read_log, file)
     if action == "load":
         return partial(kt.load, folder / f"{name}.json")
-    if action in ("compare", "report"):
-        return partial(getattr(kt, action), kt.read_log(file))
+    if action == "compare":
+        return partial(kt.compare, kt.read_log(file), by=folds_by(folder))
+    if action == "report":
+        return partial(kt.report, kt.read_log(file))
     if action == "fit":
         model = make_model(name, threads=threads, **({"solver": solver} if solver else {}))
         return partial(model.fit, kt.read_log(file, keep=model.columns))
@@ -59,6 +61,10 @@ def python_call(feature, folder, threads):
         (tracker := kt.Tracker(model)).fill(earlier)
         return lambda: [tracker.observe(**answer) for answer in live]
     return partial(kt.Tracker(model).fill if action == "fill" else getattr(model, action), kt.read_log(file))
+
+
+def folds_by(folder):
+    return "time" if folder.name.startswith("one_learner") else "learner"
 
 
 def split_live(file):
@@ -78,7 +84,7 @@ def command(feature, folder, scratch, threads):
         **{use: [use, model, file, *table, *cores] for use in ("predict", "mastery", "decode")},
         "load": ["params", model, *table],
         "fill": ["fill", model, file, "--store", scratch / "store.db"],
-        "compare": ["compare", file, *table],
+        "compare": ["compare", file, "--by", folds_by(folder), *table],
         "report": ["report", file, "-o", scratch / "out.html"],
     }.get(action)
 
