@@ -268,3 +268,29 @@ def test_a_workbook_too_big_or_damaged_is_refused(tmp_path, saved, monkeypatch):
     monkeypatch.setattr(workbook, "MAX_UNPACKED", 1000)
     with pytest.raises(InputError, match="unpacks to more"):
         read_log(tmp_path / "far.xlsx")
+
+
+def test_a_pass_mark_is_a_share_of_a_gradebooks_full_marks(saved):
+    path = saved("Name,Q1,Q2\nOut of,2,10\nAnn,1,3\nBo,yes,60%\nCy,0,5\n")
+    assert read_log(path, pass_mark=0.5).outcomes.tolist() == [1, 0, 1, 1, 0, 1]
+    with pytest.raises(InputError, match="no full marks for 'Q2'"):
+        read_log(saved("Name,Q1,Q2\nOut of,2,\nAnn,1,3\n"), pass_mark=0.5)
+
+
+def test_a_share_is_refused_as_the_pass_mark_of_points(saved):
+    with pytest.raises(InputError, match=r"line 3.*'40' would count as right.*such as 50"):
+        read_log(saved("learner,score\nann,100\nann,40\n"), pass_mark=0.5)
+    either_way = saved("learner,score\nann,0\nann,1\nann,2\n")
+    assert read_log(either_way, pass_mark=0.5).outcomes.tolist() == [0, 1, 1]
+
+
+def test_a_gradebook_with_a_row_of_skills(saved, rows):
+    path = saved("Name,Q1,Q2,Total\nTopic,add,add~~carry,\nAnn,1,0,1\n")
+    assert rows(path) == [("Ann", "add", 1), ("Ann", "add~~carry", 0)]
+
+
+def test_a_gradebook_of_ticks_with_attendance(saved, rows):
+    path = saved("Name,Absent,Q1,Q2,Q3\nAnn,0,✓,x,x\nBo,1,EX,✓,X\n")
+    assert rows(path, "item", "correct") == [("Q1", 1), ("Q2", 0), ("Q3", 0), ("Q2", 1), ("Q3", 0)]
+    without_ticks = saved("Name,Q1,Q2,Trip\nAnn,1,0,x\n")
+    assert rows(without_ticks, "item", "correct") == [("Q1", 1), ("Q2", 0)]

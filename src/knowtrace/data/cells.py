@@ -19,6 +19,8 @@ _WRONG = (
 )
 WORDS = dict.fromkeys(_RIGHT.split(), RIGHT) | dict.fromkeys(_WRONG.split(), WRONG) | {"study": STUDY}
 
+TICKS = ("✓", "✔", "√")
+
 _UNSEEN = r"^[\s\x00\u200b\ufeff]+|[\s\x00\u200b\ufeff]+$"
 _MANGLED = r"^(#(N/A|REF!|VALUE!|NAME\?|DIV/0!)|[1-9](\.[0-9]{1,5})?E\+[1-9][0-9])$"
 _WORTH_A_LOOK = r"^$|^[ #]| $|[^ -~]|E\+"
@@ -144,12 +146,14 @@ def outcomes(column: pl.Series, pass_mark: float | None, words: Mapping[str, int
         return _graded(column, pass_mark, studies)
     labels = distinct(column)
     text = folded(labels.names)
+    if text.is_in(TICKS).any():  # On its own, an x may as well be the tick.
+        words = {**words, "x": WRONG}
     by_word = text.str.strip_chars_end(".。").replace_strict(dict(words), default=None, return_dtype=pl.Int8)
     scores = numbers(text)
     if (unknown := by_word.is_null() & scores.is_null() & ~text.is_in(MISSING)).any():
         raise BadCell(
             labels.first_row(unknown),
-            "is neither right nor wrong. Write 1 or 0, true or false, "
+            "is neither right nor wrong. Write 1 or 0, true or false, or a blank for no answer; "
             f"or name another column with {flag('correct')}",
         )
     try:
@@ -176,6 +180,13 @@ def _graded(scores: pl.Series, pass_mark: float | None, studies: bool) -> pl.Ser
         return scores.cast(pl.Int8)
     if pass_mark > 1 and (partial := (scores > 0) & (scores <= 1)).any() and not (scores > 1).any():
         refuse(partial, f"is, like every score, at most 1. Give {flag('pass_mark')} as a share, such as 0.6")
+    if pass_mark < 1 and not scores.is_between(0, 1, closed="none").any():
+        highest = cast(float | None, scores.max()) or 0.0
+        refuse(
+            scores.is_between(1, pass_mark * highest, closed="left"),
+            f"would count as right, with scores up to {highest:g}. Give {flag('pass_mark')} in the "
+            f"scores' own units, such as {pass_mark * highest:g}",
+        )
     # Rounding can leave a score just under the pass mark that it equals.
     return (scores >= pass_mark - 1e-7 * abs(pass_mark)).cast(pl.Int8).set(study.fill_null(False), STUDY)
 

@@ -63,4 +63,5 @@ def counted(count: int, noun: str) -> str:
 
 def flag(option: str) -> str:
     """An option as both the command line and Python spell it."""
-    return f"--{option.replace('_', '-')} ({option}= in Python)"
+    keyword = f"read_log's {option}=" if option in ReadOptions.__annotations__ else f"{option}="
+    return f"--{option.replace('_', '-')} ({keyword} in Python)"

@@ -143,7 +143,7 @@ def _from_text(text: pl.Series, date_order: DateOrder | None) -> pl.Series:
             raise AmbiguousDate(
                 differ.arg_true()[0],
                 "could have the day or the month first. "
-                "Give --date-order dmy or --date-order mdy (date_order= in Python)",
+                "Give --date-order dmy or --date-order mdy (read_log's date_order= in Python)",
             )
     elif date_order is None:
         date_order = "dmy" if day_first.count() >= month_first.count() else "mdy"

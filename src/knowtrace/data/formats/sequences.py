@@ -34,7 +34,7 @@ def format_advice(lines: list[str]) -> str:
         guess = "three-line"
     else:
         return ""
-    return f"It looks like a file with no header: give --format {guess} (format= in Python)."
+    return f"It looks like a file with no header: give --format {guess} (read_log's format= in Python)."
 
 
 def sequence_sheet(file: File, layout: str) -> Sheet:

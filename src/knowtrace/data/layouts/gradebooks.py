@@ -5,7 +5,18 @@ import re
 import numpy as np
 import polars as pl
 
-from knowtrace.data.cells import MISSING, WORDS, BadCell, among, distinct, folded, is_score, numbers, refuse
+from knowtrace.data.cells import (
+    MISSING,
+    TICKS,
+    WORDS,
+    BadCell,
+    among,
+    distinct,
+    folded,
+    is_score,
+    numbers,
+    refuse,
+)
 from knowtrace.data.draft import Draft, Origins
 from knowtrace.data.formats.sheet import Sheet
 from knowtrace.data.frames import as_text
@@ -14,6 +25,8 @@ from knowtrace.data.layouts.layout import Layout, lacking, misspelling
 from knowtrace.data.options import ReadOptions, flag, listing
 from knowtrace.errors import InputError
 
+_FULL_MARKS_ROWS = ("points possible", "max points", "max score", "max marks", "full marks", "out of", "满分")
+_SKILL_ROWS = ("skill", "skills", "topic", "standard", "objective", "知识点", "考点")
 SUMMARY_ROWS = (
     *(
         "total",
@@ -26,20 +39,25 @@ SUMMARY_ROWS = (
         "class average",
         "overall average",
     ),
-    *("group average", "points possible", "max points", "max score", "maximum", "out of"),
-    *("合计", "总计", "平均", "平均分", "满分", "正确率"),
+    *("group average", "maximum", "合计", "总计", "平均", "平均分", "正确率"),
+    *_FULL_MARKS_ROWS,
 )
 _NO_QUESTION = re.compile(
     r"(total|sum|average|avg|mean|percent|percentage|overall|final|max)(score|marks?|points|grade)?\d*|grade\d*|"
     r"score|scores|rawscore|marks?|points|result|rank|class|classid|section|group|period|year|age|gender|sex|school|"
     r"no|number|row|index|attempt|duration|timetaken|(first|last|sur|given|family|full)?name|idnumber|notes?|"
+    r"absent|absences?|attendance|attended|late|excused|submitted|completed|passed|iep|ell|eal|缺考|出勤|是否及格|"
     r"comments?|remarks?|总分|合计|总计|平均分?|得分|成绩|班级|年级|性别|年龄|排名|名次|序号|备注|"
 )
 # "Quiz total" is no question, but "Sum of angles" is, which its cells show.
 _MAYBE_A_TOTAL = re.compile(
     r"(total|sum|average|avg|mean|percent|overall|final|max).*|.*(total|average|percent(age)?)"
 )
-_UNANSWERED = (*MISSING, "absent", "abs", "excused", "缺考", "未答", "requires grading", "not yet graded")
+_UNANSWERED = (
+    *MISSING,
+    *("absent", "abs", "excused", "ex", "exempt", "缺考", "未答", "请假"),
+    *("requires grading", "not yet graded"),
+)
 FULL_NAMES = (
     "First name + Last name",
     "First name + Surname",
@@ -74,14 +92,18 @@ def _gradebook(draft: Draft) -> None:
         )
     if "learner" not in draft.columns and draft.options.get("learner") != "":
         _take_first_column_as_learner(draft)
+    full_marks, skills = _cells_of_row(draft, _FULL_MARKS_ROWS), _cells_of_row(draft, _SKILL_ROWS)
     if "learner" in draft.columns:
-        summaries = among(draft.columns["learner"], *SUMMARY_ROWS) | among(
-            draft.others[sheet.header[0]], *SUMMARY_ROWS
-        )
-        draft.leave_out(summaries, "a summary row")
+        draft.leave_out(_rows_called(draft, SUMMARY_ROWS), "a summary row")
+        draft.leave_out(_rows_called(draft, _SKILL_ROWS), "the questions' skills")
     ours = {name for names in draft.origins.values() for name in names}
     titles = dict(zip(sheet.header, sheet.titles, strict=True))
-    questions = [n for n, cells in draft.others.items() if n not in ours and _is_question(titles[n], cells)]
+    ticked = any(among(c, *TICKS).any() for c in draft.others.values() if not c.dtype.is_numeric())
+    questions = [
+        name
+        for name, cells in draft.others.items()
+        if name not in ours and _is_question(titles[name], _with_crosses(cells) if ticked else cells)
+    ]
     if len(questions) < (1 if declared else 2):
         raise lacking(sheet, "correct") if len(draft) else InputError(f"{sheet.name} has no rows.")
     if "learner" not in draft.columns:
@@ -115,6 +137,42 @@ def _gradebook(draft: Draft) -> None:
         + (f" Not taken as questions: {listing(passed_over)}." if passed_over else "")
     )
     _unpivot(draft, {name: name for name in questions})
+    if skills and draft.options.get("skill") is None:
+        draft.put("skill", _by_question(draft, skills))
+    if full_marks and (draft.options.get("pass_mark") or np.inf) <= 1:
+        out_of = numbers(_by_question(draft, full_marks))
+        if (unmarked := (out_of <= 0).fill_null(True)).any():
+            question = draft.columns["item"][unmarked.arg_true()[0]]
+            raise InputError(f"{sheet.name} gives no full marks for {question!r}. Write a number above 0.")
+        _take_shares(draft, out_of)
+        draft.note("the pass mark is taken as a share of each question's full marks.")
+
+
+def _rows_called(draft: Draft, words: tuple[str, ...]) -> pl.Series:
+    return among(draft.columns["learner"], *words) | among(draft.others[draft.sheet.header[0]], *words)
+
+
+def _cells_of_row(draft: Draft, words: tuple[str, ...]) -> dict[str, str | None]:
+    """The first row that has one of these words for a name, by column. Empty if there is none."""
+    if "learner" not in draft.columns or not len(rows := _rows_called(draft, words).arg_true()):
+        return {}
+    return {name: as_text(cells.slice(rows[0], 1))[0] for name, cells in draft.others.items()}
+
+
+def _by_question(draft: Draft, texts: dict[str, str | None]) -> pl.Series:
+    return as_text(draft.columns["item"]).replace_strict(texts, return_dtype=pl.String)
+
+
+def _take_shares(draft: Draft, out_of: pl.Series) -> None:
+    """Marks become shares of their full marks. A percentage, or a word for right or wrong, is one already."""
+    cells = distinct(draft.columns["correct"])
+    marks = numbers(cells.names).cast(pl.Float64)
+    by_word = folded(cells.names).replace_strict(_WORDS, default=None, return_dtype=pl.Float64)
+    with draft.blaming("correct"):
+        if (unknown := marks.is_null() & by_word.is_null()).any():
+            raise BadCell(cells.first_row(unknown), "is not a mark")
+    shares = by_word.fill_null(marks.set(~cells.names.str.contains("%"), None))
+    draft.put("correct", cells.spread(shares).fill_null(cells.spread(marks) / out_of))
 
 
 def _take_first_column_as_learner(draft: Draft) -> None:
@@ -134,6 +192,10 @@ def _take_first_column_as_learner(draft: Draft) -> None:
         and (counts_rows or _share_of_scores(cells) < 0.5)
     ):
         draft.columns["learner"], draft.origins["learner"] = cells, (name,)
+
+
+def _with_crosses(cells: pl.Series) -> pl.Series:
+    return as_text(cells).set(among(cells, "x"), "✗")
 
 
 def _share_of_scores(cells: pl.Series) -> float:
@@ -202,13 +264,7 @@ def _moodle(draft: Draft) -> None:
     draft.leave_out(
         as_text(draft.columns["item"]).is_in([q for q in full if not full[q]]), "a question worth no marks"
     )
-    cells = distinct(draft.columns["correct"])
-    marks = numbers(cells.names)
-    with draft.blaming("correct"):
-        if marks.has_nulls():
-            raise BadCell(cells.first_row(marks.is_null()), "is not a mark")
-    out_of = as_text(draft.columns["item"]).replace_strict(full, return_dtype=pl.Float64)
-    draft.put("correct", cells.spread(marks.cast(pl.Float64)) / out_of)
+    _take_shares(draft, as_text(draft.columns["item"]).replace_strict(full, return_dtype=pl.Float64))
 
 
 MOODLE = Layout(
