@@ -227,3 +227,17 @@ def test_the_package_is_the_function_however_it_was_imported():
     import knowtrace.report.page
 
     assert knowtrace.report.__call__ is knowtrace.report.page.report
+
+
+def test_the_average_is_never_scored_below_the_commoner_answer():
+    marks = {"a": "11111", "b": "00000", "c": "10110", "d": "11000", "e": "11110"}
+    rows = [
+        {"learner": name, "skill": "s", "correct": int(mark)} for name, row in marks.items() for mark in row
+    ]
+    assert "against 56% for always predicting the average" in kt.report(pl.DataFrame(rows)).findings[-1]
+
+
+@pytest.mark.parametrize("questions", [2, 4])
+def test_one_learner_is_not_called_a_class_or_the_lowest(questions):
+    quiz = pl.DataFrame({"Name": ["Ann"]} | {f"Q{n}": [n % 2] for n in range(questions)})
+    assert not re.search("lowest|The class", " ".join(kt.report(quiz).findings))

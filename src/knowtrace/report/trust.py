@@ -27,7 +27,10 @@ class Trust:
     """Whether copies of the model were fitted without these learners, or it was taken as it came."""
     model: dict[str, float]
     average: dict[str, float]
-    """The same `metrics.score`s, for always predicting the average."""
+    """The same `metrics.score`s, for always predicting the average of the answers scored.
+
+    Each fold's training average would flatter the model: with few learners it leans away from those held out.
+    """
     calibration: pl.DataFrame
     verdict: Literal["better", "unclear", "worse"]
 
@@ -57,7 +60,7 @@ def held_out(model: Model, log: Log, shown: Mask) -> Trust | None:
         learners=len(gains),
         refitted=refit,
         model=score(correct, p_correct),
-        average=score(correct, average),
+        average=score(correct, np.full(len(correct), correct.mean())),
         calibration=calibration_table(correct, p_correct),
         verdict="better" if gains.sum() > margin else "worse" if gains.sum() < -margin else "unclear",
     )

@@ -43,7 +43,9 @@ def who_needs_help(standing: Standing) -> Markup:
         )
         text = Markup("<b>It is too early to say who has mastered what:</b> nobody has {} on any one skill.")
         scores = Markup(" The lowest scores belong to {}.").format(_names(lowest["label"]))
-        return text.format(counted(standing.min_answers, "answer")) + (scores if lowest.height else "")
+        return text.format(counted(standing.min_answers, "answer")) + (
+            scores if lowest.height and learners.height > 1 else ""
+        )
     if needy.is_empty():
         untold = " Some have too few answers to tell." if learners["few"].sum() else ""
         return Markup("<b>Nobody stands out as needing help.</b>{}").format(untold)
@@ -62,7 +64,7 @@ def _whole_quiz(standing: Standing, items: pl.DataFrame | None) -> Markup:
     text = Markup("In all, {} of the answers were right").format(percent(quiz["right"] / quiz["answers"]))
     if mastered := quiz["mastered"]:
         text += f", and {counted(mastered, 'learner')} showed mastery"
-    if items is None:
+    if items is None or standing.learners.height == 1:
         return text + "."
     hardest = items.filter(pl.col("learners") * 2 >= quiz["practised"], pl.col("right") < 1)
     named = [
