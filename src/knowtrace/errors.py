@@ -9,5 +9,9 @@ class UnknownOptionError(InputError, TypeError):
     """A misspelt keyword, which Python's own functions report as a `TypeError`."""
 
 
+class ForeignOptionError(UnknownOptionError):
+    """A keyword that this model does not take, though another may."""
+
+
 class ReadingNote(UserWarning):
     """Something that had to be assumed to read a log. The command line prints these itself."""

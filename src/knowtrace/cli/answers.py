@@ -16,7 +16,7 @@ from knowtrace.cli.cluster import (
 from knowtrace.cli.console import counted, emit, note
 from knowtrace.cli.inputs import joint_model, load_model, read
 from knowtrace.cli.options import LogFiles, MinAnswers, ModelFile, TableOutput, Threads, Threshold
-from knowtrace.data.options import ReadOptions
+from knowtrace.data.options import ReadOptions, listing
 
 if TYPE_CHECKING:
     from knowtrace.data.log import Log
@@ -89,6 +89,9 @@ def mastery(
         note_written(written, folder)
         return
     answers = read(log, reader, fitted.columns)
+    known = set(fitted.parameters.skill_table()["skill"])
+    if fitted.summary and (new := [skill for skill in answers.tags.names if skill not in known]):
+        note(f"The model was not fitted to {listing(new, 5)}, so it used estimates for an average skill.")
     emit(fitted.mastery(answers, threshold=threshold, min_answers=min_answers), output)
 
 

@@ -44,6 +44,11 @@ def fit(
     else:
         answers = read(log, reader, unfitted.columns)
         fitted, reading = unfitted.fit(answers), answers.reading
+        if model == DEFAULT_MODEL and reading.layout == "wide" and len(reading.places) == 1:
+            note(
+                f"{model} reads a gradebook as practice from left to right, so later questions count for "
+                "more. If it is one test, give --model irt, which is what `knowtrace report` uses."
+            )
     fitted.save(output)
     note(*summary_lines(fitted, already_said=reading.left_out), f"Saved the model to {output}.")
 

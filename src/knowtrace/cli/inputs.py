@@ -82,9 +82,26 @@ def load_model(path: Path, threads: int | None = None) -> "Model":
     """A saved model, or classic BKT from a table of its parameters."""
     from knowtrace.models.registry import load
 
-    model = from_params(path) if is_table(path) else load(path)
+    try:
+        model = from_params(path) if is_table(path) else load(path)
+    except InputError as error:
+        if not _is_log(path):
+            raise
+        raise InputError(
+            f"{path} is a log of answers, where a model is expected. Make one with "
+            "`knowtrace fit LOG -o model.json`, and name it before the log."
+        ) from error
     model.threads = threads
     return model
+
+
+def _is_log(path: Path) -> bool:
+    from knowtrace.data.read import read_log
+
+    try:
+        return not read_log(path, keep=()).reading.numbered_learners
+    except InputError:
+        return False
 
 
 def joint_model(model: "Model", command: str) -> "IRTBKT":

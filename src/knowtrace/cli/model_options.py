@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, get_args
 
 import typer
 
-from knowtrace.errors import InputError
+from knowtrace.errors import ForeignOptionError, InputError
+from knowtrace.models.names import MODEL_NAMES
 
 if TYPE_CHECKING:
     from knowtrace.models.base import Model
@@ -127,9 +128,20 @@ def new_model(name: str, options: ModelOptions) -> "Model":
                 f"Cannot read {flag} {keywords[option]!r}. Write it as in {flag} {example}."
             ) from None
 
-    from knowtrace.models.registry import make_model
+    from knowtrace.models.registry import make_model, takes
 
-    return make_model(name, **keywords)
+    try:
+        return make_model(name, **keywords)
+    except ForeignOptionError:
+        option, value = next(entry for entry in keywords.items() if not takes(name, *entry))
+        others = " or ".join(f"--model {other}" for other in MODEL_NAMES if takes(other, option, value))
+        raise InputError(f"{_as_typed(option, value)} does not apply to {name}. It needs {others}.") from None
+
+
+def _as_typed(option: str, value: object) -> str:
+    """An option's flag. `typer.Option` keeps a name that it is given as its default."""
+    own = getattr(get_args(ModelOptions.__annotations__[option])[1], "default", None)
+    return own if isinstance(own, str) else f"--{'no-' if value is False else ''}{option.replace('_', '-')}"
 
 
 def _by_name(option: str, texts: list[str]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from knowtrace.data.labels import BLANK
 from knowtrace.data.log import RIGHT, WRONG, Log
-from knowtrace.data.options import listing
+from knowtrace.data.options import counted, listing
 from knowtrace.errors import InputError
 
 NEVER_TESTED = 0
@@ -53,9 +53,10 @@ def by_learner(log: Log, folds: int, seed: int) -> Split:
     learners = log.labels("learner")
     has_answers = np.bincount(learners.codes[answered(log)], minlength=len(learners.names)) > 0
     if (count := int(has_answers.sum())) < folds:
+        fewer = f"--folds {count} (folds={count} in Python), or " if count > 1 else ""
         raise InputError(
-            f"{log.reading.source} has answers from {count} learners, too few for {folds} folds by learner. "
-            "Ask for fewer folds, or split by time."
+            f"{log.reading.source} has answers from {counted(count, 'learner')}, too few for {folds} folds "
+            f"by learner. Give {fewer}--by time (by='time' in Python)."
         )
     numbers = np.full(len(has_answers), NEVER_TESTED, np.int32)
     numbers[has_answers] = np.random.default_rng(seed).permutation(count) % folds + 1

@@ -14,7 +14,7 @@ from knowtrace.data.log import Log, Table
 from knowtrace.data.options import listing, suggestion
 from knowtrace.data.read import Source, read_log
 from knowtrace.data.tables import to_pandas
-from knowtrace.errors import InputError, ReadingNote, UnknownOptionError
+from knowtrace.errors import ForeignOptionError, InputError, ReadingNote
 from knowtrace.models import model_file, tracing
 from knowtrace.models.display import model_html
 from knowtrace.models.fitted import Census, Fit, FitSummary, Parameters
@@ -45,7 +45,7 @@ class Model(ABC):
         known = [option.name for option in dataclasses.fields(cls) if option.init]
         for name in options:
             if name not in known:
-                raise UnknownOptionError(
+                raise ForeignOptionError(
                     f"{cls.__name__} has no option {name!r}.{suggestion(name, known)} "
                     f"Its options are {listing(known)}."
                 )

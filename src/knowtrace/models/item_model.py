@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from knowtrace.errors import InputError
+from knowtrace.errors import ForeignOptionError
 from knowtrace.models.base import Model, check_whole
 from knowtrace.models.laplace import Scale, read_items
 
@@ -41,7 +41,7 @@ class ItemModel(Model):
             value = getattr(self, option.name)
             untouched = value is option.default or (np.isscalar(value) and value == option.default)
             if option.name in names and not untouched:
-                raise InputError(
+                raise ForeignOptionError(
                     f"{option.name} does not apply to {self.name}. It is an option of "
                     f"{type(self).__name__}(difficulty={belong_to!r})."
                 )

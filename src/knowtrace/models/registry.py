@@ -7,7 +7,7 @@ from typing import Any
 from polars.exceptions import PolarsError
 
 from knowtrace.data.options import listing, suggestion
-from knowtrace.errors import InputError
+from knowtrace.errors import ForeignOptionError, InputError
 from knowtrace.models import model_file
 from knowtrace.models.base import Model
 from knowtrace.models.names import MODEL_NAMES, MODELS
@@ -23,6 +23,15 @@ def make_model(name: str, **options: Any) -> Model:
     module, class_name, implied = MODELS[name]
     kind: type[Model] = getattr(import_module(f"knowtrace.models.{module}"), class_name)
     return kind(**{**implied, **options})
+
+
+def takes(name: str, option: str, value: object) -> bool:
+    """Whether a model has an option, be the value good or bad."""
+    try:
+        make_model(name, **{option: value})
+    except InputError as error:
+        return not isinstance(error, ForeignOptionError)
+    return True
 
 
 def load(path: str | os.PathLike[str]) -> Model:
