@@ -20,9 +20,9 @@ from benchmarks import harness, timing
 from benchmarks.service import BATCH, serving
 from benchmarks.shapes import SHAPES
 from knowtrace.files import replacing
+from knowtrace.models.classic.solvers import SOLVERS
 from knowtrace.models.names import DEFAULT_MODEL, MODEL_NAMES
 from knowtrace.models.registry import make_model
-from knowtrace.models.solvers import SOLVERS
 
 USES = ("predict", "mastery", "decode", "save", "load", "fill", "observe")
 FEATURES = [

@@ -8,7 +8,7 @@ from knowtrace.kernels import ascent, forest, hindsight
 from knowtrace.kernels.chain import COUNTS, Bars, Chain, Ladder, run_filter
 from knowtrace.kernels.forest import LANES, PARAMETERS
 from knowtrace.kernels.jit import RIGHT, STUDY, WRONG
-from knowtrace.models.two_state import Trees
+from knowtrace.models.classic.two_state import Trees
 from knowtrace.models.workers import Workers
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 import knowtrace as kt
-from knowtrace.models import bkt_climb
+from knowtrace.models.classic import climb as bkt_climb
 
 NAMES = ["prior", "learn", "guess", "slip"]
 KINDS = [{}, {"per_learner": True}, {"guess_slip_by": "item", "learn_by": "item"}]

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
 import knowtrace as kt
-from knowtrace.models.solvers import SOLVERS
+from knowtrace.models.classic.solvers import SOLVERS
 
 NAMES = ["prior", "learn", "guess", "slip"]
 TRUE = np.array([(0.3, 0.2, 0.2, 0.1), (0.1, 0.6, 0.15, 0.05), (0.6, 0.05, 0.35, 0.2), (0.2, 0.1, 0.05, 0.3)])

@@ -10,7 +10,9 @@ from polars.testing import assert_frame_equal
 
 import knowtrace as kt
 from knowtrace.kernels import tying
-from knowtrace.models import bkt_climb, bkt_individual, tabular
+from knowtrace.models import tabular
+from knowtrace.models.classic import climb as bkt_climb
+from knowtrace.models.classic import individual as bkt_individual
 
 VARIANTS = {
     "forgets": {"forgets": True},

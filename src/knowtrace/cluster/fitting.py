@@ -13,9 +13,10 @@ from knowtrace.data.log import Log
 from knowtrace.errors import InputError
 from knowtrace.kernels import forest
 from knowtrace.kernels.jit import Flags, Floats
-from knowtrace.models import bkt_options
 from knowtrace.models.base import Model, check_answers
 from knowtrace.models.bkt import BKT
+from knowtrace.models.classic import options as bkt_options
+from knowtrace.models.classic.two_state import Sequences, Trees
 from knowtrace.models.fitted import Census, Fit
 from knowtrace.models.irt_bkt import IRTBKT
 from knowtrace.models.joint.fitting import fit_pieces
@@ -24,7 +25,6 @@ from knowtrace.models.joint.settings import Settings
 from knowtrace.models.joint.vocabulary import Vocabulary
 from knowtrace.models.pieces import added
 from knowtrace.models.steps import shards_of
-from knowtrace.models.two_state import Sequences, Trees
 from knowtrace.models.workers import Workers
 
 Fitter = Callable[[RemotePieces[Log], str], tuple[Fit, Census]]

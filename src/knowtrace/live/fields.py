@@ -24,7 +24,7 @@ from knowtrace.data.log import COLUMNS, QUESTION, RIGHT, STUDY, WRONG, Log
 from knowtrace.data.options import listing, suggestion
 from knowtrace.data.times import times
 from knowtrace.live.errors import FieldError
-from knowtrace.models.following import Answer, Covariates
+from knowtrace.models.following.follower import Answer, Covariates
 
 # Learners and ids are indexed, and PostgreSQL indexes at most 2,704 bytes.
 LONGEST_KEY = 500

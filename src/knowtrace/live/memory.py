@@ -9,7 +9,7 @@ import polars as pl
 from knowtrace.live import records
 from knowtrace.live.errors import ConflictError
 from knowtrace.live.store import Cursor, Store, refuse_refill, unseen
-from knowtrace.models.following import Answer
+from knowtrace.models.following.follower import Answer
 
 Row = tuple[Any, ...]
 """An `Answer` as a plain tuple, which the garbage collector stops scanning."""

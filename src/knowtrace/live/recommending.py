@@ -9,7 +9,7 @@ import numpy as np
 from knowtrace.data.log import QUESTION
 from knowtrace.live.curriculum import Curriculum, Item
 from knowtrace.models.base import check_number, check_whole
-from knowtrace.models.following import Answer, Follower, Standing
+from knowtrace.models.following.follower import Answer, Follower, Standing
 from knowtrace.models.tracing import is_mastered
 
 TARGET = 0.7

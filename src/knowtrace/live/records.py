@@ -16,7 +16,7 @@ from knowtrace.data.labels import BLANK, SKILL_JOINER
 from knowtrace.data.log import QUESTION, Log, stacked
 from knowtrace.errors import InputError
 from knowtrace.live.fields import LONGEST_KEY, LONGEST_NAME
-from knowtrace.models.following import Answer
+from knowtrace.models.following.follower import Answer
 
 # In the order of `Answer`'s fields, less its covariates.
 SCHEMA: dict[str, Any] = {

@@ -17,7 +17,7 @@ from knowtrace.live import records
 from knowtrace.live.databases import Columns, Database, Row
 from knowtrace.live.errors import ConflictError, StoreError
 from knowtrace.live.store import Cursor, Store, refuse_refill, unseen
-from knowtrace.models.following import Answer
+from knowtrace.models.following.follower import Answer
 
 VERSION = 1
 _SCHEMA = (

@@ -13,8 +13,8 @@ from knowtrace.live import records
 from knowtrace.live.errors import FieldError
 from knowtrace.live.store import Cursor, Store
 from knowtrace.models.base import Model
-from knowtrace.models.followers import follower_of
-from knowtrace.models.following import Answer, Follower
+from knowtrace.models.following.choice import follower_of
+from knowtrace.models.following.follower import Answer, Follower
 
 # From this many answers on, the batch filter makes up for the cost of building a frame.
 _LONG_HISTORY = 4_000

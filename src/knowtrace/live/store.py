@@ -9,7 +9,7 @@ import polars as pl
 
 from knowtrace.errors import InputError
 from knowtrace.live.errors import ConflictError
-from knowtrace.models.following import Answer
+from knowtrace.models.following.follower import Answer
 
 
 @dataclass(slots=True)

@@ -15,16 +15,17 @@ from knowtrace.data.read import Source, read_log
 from knowtrace.errors import InputError, ReadingNote
 from knowtrace.kernels.ascent import Problem
 from knowtrace.kernels.forest import ANSWERS, SLIP
-from knowtrace.models import bkt_options, limits
 from knowtrace.models.base import Model, check_choice, check_number, check_whole
-from knowtrace.models.bkt_classes import Tie
-from knowtrace.models.bkt_individual import individualise
-from knowtrace.models.bkt_parameters import BKTParameters, skills_fitted
-from knowtrace.models.bkt_table import read_parameters
+from knowtrace.models.classic import limits
+from knowtrace.models.classic import options as bkt_options
+from knowtrace.models.classic.classes import Tie
+from knowtrace.models.classic.individual import individualise
+from knowtrace.models.classic.parameters import BKTParameters, skills_fitted
+from knowtrace.models.classic.solvers import SOLVERS, solve
+from knowtrace.models.classic.table import read_parameters
+from knowtrace.models.classic.two_state import Likelihood, Sequences, Trees
 from knowtrace.models.fitted import Fit, Parameters
-from knowtrace.models.solvers import SOLVERS, solve
 from knowtrace.models.steps import shards_of
-from knowtrace.models.two_state import Likelihood, Sequences, Trees
 from knowtrace.models.workers import Workers
 
 # How many observations the skill's value is worth, unless `shrinkage` says.
@@ -196,8 +197,8 @@ class BKT(Model):
                 shrinkage=shrinkage["per_learner"],
                 standard_errors=self.standard_errors,
             )
-        from knowtrace.models.bkt_tied import fit_tied
-        from knowtrace.models.bkt_tying import Layout, Variant
+        from knowtrace.models.classic.tied import fit_tied
+        from knowtrace.models.classic.tying import Layout, Variant
 
         slips = self._problem(skills, of_classes=True).upper[seen, SLIP]
         variant = Variant(ties, self.learner_offsets, shrinkage, slips)

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 
 from knowtrace.live.errors import ConflictError
 from knowtrace.live.tracker import Tracker
-from knowtrace.models.following import Answer
+from knowtrace.models.following.follower import Answer
 
 MOST_WAITING = 500_000
 # With no limit, all clients would soon wait on one commit, and reading would take turns with writing.

@@ -12,7 +12,7 @@ from knowtrace.kernels.chain import MARGIN
 from knowtrace.kernels.forest import ANSWERS
 from knowtrace.kernels.jit import STUDY, Codes, Flags, Floats
 from knowtrace.models.base import check_number
-from knowtrace.models.bkt_individual import FEWEST_ANSWERS
+from knowtrace.models.classic.individual import FEWEST_ANSWERS
 from knowtrace.models.doubts import doubts
 from knowtrace.models.evidence import Evidence
 from knowtrace.models.fitted import Fit

@@ -9,7 +9,7 @@ import numpy as np
 
 from knowtrace.errors import InputError
 from knowtrace.kernels.jit import Flags, Floats
-from knowtrace.models.limits import checked_range
+from knowtrace.models.classic.limits import checked_range
 
 # No allowed move becomes impossible, since EM could never bring it back.
 _LEAST = 1e-9

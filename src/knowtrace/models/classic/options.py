@@ -13,10 +13,10 @@ from knowtrace.errors import InputError
 from knowtrace.kernels.forest import FORGET
 from knowtrace.kernels.jit import Floats
 from knowtrace.models.base import check_number
-from knowtrace.models.bkt_classes import FIRST_ANSWER, Tie
-from knowtrace.models.bkt_parameters import BKTParameters
-from knowtrace.models.limits import PARAMETER_NAMES, Setting, by_skill, places
-from knowtrace.models.solvers import STARTS
+from knowtrace.models.classic.classes import FIRST_ANSWER, Tie
+from knowtrace.models.classic.limits import PARAMETER_NAMES, Setting, by_skill, places
+from knowtrace.models.classic.parameters import BKTParameters
+from knowtrace.models.classic.solvers import STARTS
 
 BY_COLUMN = ("prior_by", "learn_by", "learn_by_pair", "guess_slip_by")
 

@@ -12,9 +12,9 @@ from knowtrace.kernels import context, joint_single, single
 from knowtrace.kernels.chain import ANSWERS, COUNTS, RIGHTS
 from knowtrace.kernels.context import ITEM_STATE, LEARNER_STATE, SKILL_STATE, STANDING
 from knowtrace.kernels.jit import Codes, Floats
-from knowtrace.models import following_ahead as ahead
 from knowtrace.models import tracing
-from knowtrace.models.following import Answer, Follower, Rule, Standing, mean_level, positions_of
+from knowtrace.models.following import ahead
+from knowtrace.models.following.follower import Answer, Follower, Rule, Standing, mean_level, positions_of
 from knowtrace.models.joint.parameters import JointParameters
 from knowtrace.models.joint.terms import covariate_signal
 from knowtrace.models.steps import shards_of

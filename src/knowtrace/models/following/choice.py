@@ -3,9 +3,9 @@
 from typing import Any
 
 from knowtrace.models.fitted import Parameters
-from knowtrace.models.following import Follower
-from knowtrace.models.following_joint import JointFollower
-from knowtrace.models.following_tabular import AcrossFollower, TabularFollower
+from knowtrace.models.following.follower import Follower
+from knowtrace.models.following.joint import JointFollower
+from knowtrace.models.following.tabular import AcrossFollower, TabularFollower
 from knowtrace.models.joint.parameters import JointParameters
 from knowtrace.models.tabular import TabularParameters
 

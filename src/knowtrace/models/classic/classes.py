@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from knowtrace.data.labels import BLANK, positions
 from knowtrace.kernels.forest import FORGET, GUESS, LEARN, PRIOR, SLIP
 from knowtrace.kernels.jit import RIGHT, WRONG, Codes, Floats
-from knowtrace.models.limits import PARAMETER_NAMES
+from knowtrace.models.classic.limits import PARAMETER_NAMES
 from knowtrace.models.tabular import NOTHING, OUTCOME, Ids, previous
 
 FIRST_ANSWER = "first answer"

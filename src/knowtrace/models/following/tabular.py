@@ -12,9 +12,9 @@ from knowtrace.data.log import QUESTION, Log
 from knowtrace.kernels import single
 from knowtrace.kernels.chain import ANSWERS, COUNTS, RIGHTS
 from knowtrace.kernels.jit import Floats
-from knowtrace.models import following_ahead as ahead
 from knowtrace.models import tabular, tracing
-from knowtrace.models.following import Answer, Follower, Rule, Standing, mean_level, positions_of
+from knowtrace.models.following import ahead
+from knowtrace.models.following.follower import Answer, Follower, Rule, Standing, mean_level, positions_of
 from knowtrace.models.steps import shards_of
 
 _CACHED = 1 << 16

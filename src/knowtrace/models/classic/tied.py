@@ -8,17 +8,17 @@ from knowtrace.kernels.ascent import PLATEAU_LIMIT
 from knowtrace.kernels.chain import MARGIN
 from knowtrace.kernels.forest import ANSWERS, FORGET, GUESS, LEARN, PRIOR, SLIP
 from knowtrace.kernels.jit import RIGHT, WRONG, Flags, Floats
-from knowtrace.models.bkt_climb import Landscape
-from knowtrace.models.bkt_parameters import (
+from knowtrace.models.classic.climb import Landscape
+from knowtrace.models.classic.limits import PARAMETER_NAMES, highest_plateau, plateau
+from knowtrace.models.classic.parameters import (
     OFFSET_PARAMETERS,
     BKTParameters,
     LearnerOffsets,
     error_columns,
     skills_fitted,
 )
-from knowtrace.models.bkt_tying import Indices, Layout
+from knowtrace.models.classic.tying import Indices, Layout
 from knowtrace.models.fitted import Fit
-from knowtrace.models.limits import PARAMETER_NAMES, highest_plateau, plateau
 from knowtrace.models.workers import Workers
 
 _MOST_ITERATIONS = 1000

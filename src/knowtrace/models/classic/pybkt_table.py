@@ -4,8 +4,8 @@ import polars as pl
 
 from knowtrace.data.options import flag
 from knowtrace.errors import InputError
-from knowtrace.models.bkt_classes import TIED, Tie
-from knowtrace.models.limits import PARAMETER_NAMES
+from knowtrace.models.classic.classes import TIED, Tie
+from knowtrace.models.classic.limits import PARAMETER_NAMES
 
 COLUMNS = ("skill", "param", "class", "value")
 NAMES = dict(zip(("prior", "learns", "guesses", "slips", "forgets"), PARAMETER_NAMES, strict=True))

@@ -12,7 +12,7 @@ from knowtrace.kernels import joint_single
 from knowtrace.kernels.chain import ANSWERS, RIGHTS
 from knowtrace.kernels.jit import QUESTION, RIGHT, WRONG, Codes, Floats, brief_kernel, inlined
 from knowtrace.kernels.single import tabular_step
-from knowtrace.models.following import Rule
+from knowtrace.models.following.follower import Rule
 from knowtrace.models.tracing import is_mastered
 
 HORIZON = 50

@@ -16,12 +16,13 @@ from knowtrace.data.tables import read_placed_table
 from knowtrace.errors import InputError
 from knowtrace.kernels.forest import FORGET, GUESS, LEARN, PRIOR, SLIP
 from knowtrace.kernels.jit import Flags, Floats
-from knowtrace.models import bkt_options, pybkt_table
 from knowtrace.models.base import MASTERY_THRESHOLD
-from knowtrace.models.bkt_classes import FIRST_ANSWERS, TIED, Tie
-from knowtrace.models.bkt_parameters import BKTParameters, pooled
+from knowtrace.models.classic import options as bkt_options
+from knowtrace.models.classic import pybkt_table
+from knowtrace.models.classic.classes import FIRST_ANSWERS, TIED, Tie
+from knowtrace.models.classic.limits import PARAMETER_NAMES, plateau
+from knowtrace.models.classic.parameters import BKTParameters, pooled
 from knowtrace.models.doubts import joined
-from knowtrace.models.limits import PARAMETER_NAMES, plateau
 
 EVERY_OTHER_SKILL = "*"
 _NEEDED = ("skill", *PARAMETER_NAMES[:FORGET])

@@ -11,12 +11,12 @@ from knowtrace.data.log import Log
 from knowtrace.kernels.ascent import Problem
 from knowtrace.kernels.forest import ANSWERS
 from knowtrace.kernels.jit import Floats
-from knowtrace.models.bkt_classes import Tie
-from knowtrace.models.bkt_parameters import BKTParameters, error_columns
+from knowtrace.models.classic.classes import Tie
+from knowtrace.models.classic.limits import PARAMETER_NAMES
+from knowtrace.models.classic.parameters import BKTParameters, error_columns
+from knowtrace.models.classic.solvers import Solution
+from knowtrace.models.classic.two_state import Likelihood, Sequences, Trees
 from knowtrace.models.fitted import Fit
-from knowtrace.models.limits import PARAMETER_NAMES
-from knowtrace.models.solvers import Solution
-from knowtrace.models.two_state import Likelihood, Sequences, Trees
 from knowtrace.models.workers import Workers
 
 FEWEST_ANSWERS = 3

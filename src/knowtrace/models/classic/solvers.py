@@ -10,8 +10,8 @@ from knowtrace.kernels import ascent
 from knowtrace.kernels.ascent import Ascent, Problem
 from knowtrace.kernels.forest import FISHER, LANES, LOG_LIKELIHOOD, PARAMETERS, SUMS
 from knowtrace.kernels.jit import Flags, Floats, Offsets
-from knowtrace.models.limits import allowed
-from knowtrace.models.two_state import Likelihood
+from knowtrace.models.classic.limits import allowed
+from knowtrace.models.classic.two_state import Likelihood
 from knowtrace.models.workers import Workers
 
 SOLVERS = ("scoring", "em", "cg", "grid")

@@ -15,8 +15,8 @@ from knowtrace.kernels.chain import Chain
 from knowtrace.kernels.forest import FORGET, GUESS, LEARN, PARAMETERS, PRIOR, SLIP
 from knowtrace.kernels.jit import STUDY, Floats
 from knowtrace.kernels.tying import NONE, Tying
-from knowtrace.models.bkt_classes import FIRST_ANSWERS, TIED, Tie
-from knowtrace.models.bkt_parameters import OFFSET_PARAMETERS, BKTParameters
+from knowtrace.models.classic.classes import FIRST_ANSWERS, TIED, Tie
+from knowtrace.models.classic.parameters import OFFSET_PARAMETERS, BKTParameters
 from knowtrace.models.evidence import all_steps
 from knowtrace.models.steps import Steps, shards_of, sorted_by_code
 from knowtrace.models.tabular import NOTHING, recalling_steps

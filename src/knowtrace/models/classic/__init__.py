@@ -1,0 +1,1 @@
+"""Fitting BKT and its variants, and the parameters that result."""

@@ -1,0 +1,1 @@
+"""Following one learner from answer to answer, under any model."""
