@@ -146,3 +146,11 @@ def test_following_it_takes_fewer_answers_than_a_fixed_number(seed):
     following, fixed = policies(learners=100, seed=seed).to_dicts()
     assert fixed["false_mastery"] <= following["false_mastery"] < 0.05
     assert following["answers_per_learner"] < fixed["answers_per_learner"]
+
+
+def test_a_learner_who_keeps_being_right_is_not_stuck():
+    slow = kt.BKT.from_params([{"skill": "*", "prior": 0.01, "learn": 0.0001, "guess": 0.5, "slip": 0.49}])
+    tracker = kt.Tracker(slow)
+    for answers, stuck in [([1] * 25, False), ([0, 1, 1, 1], True), ([1], False), ([1] * 70, True)]:
+        practise(tracker, "a", answers)
+        assert tracker.recommend("ann")[0].stuck == stuck

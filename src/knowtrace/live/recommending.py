@@ -1,12 +1,14 @@
 """What a learner should practise next."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from knowtrace.data.log import QUESTION
+from knowtrace.data.labels import SKILL_JOINER
+from knowtrace.data.log import QUESTION, RIGHT, STUDY
 from knowtrace.live.curriculum import Curriculum, Item
 from knowtrace.models.base import check_number, check_whole
 from knowtrace.models.following.follower import Answer, Follower, Standing
@@ -18,6 +20,7 @@ AVOID_LAST = 10
 STUCK_AFTER = 10
 REMEMBERED = 200
 """How many of a learner's last answers are looked at, so that among equal items the stalest comes first."""
+_GOOD_RUN = 4
 
 
 @dataclass(frozen=True)
@@ -88,8 +91,14 @@ class Policy:
         if self.limit is not None:
             check_whole("limit", self.limit, 1, 10**6)
 
-    def is_stuck(self, standing: Standing) -> bool:
-        """For a skill that is not mastered: still unlikely to be, or after twice as many answers."""
+    def is_stuck(self, standing: Standing, right_run: int) -> bool:
+        """For a skill that is not mastered: still unlikely to be, or after twice as many answers.
+
+        A learner who keeps being right needs no teaching, however slow the model is to agree. They are
+        flagged far later, so that a bar which is out of reach cannot hold them for ever.
+        """
+        if right_run >= _GOOD_RUN or standing.right == standing.answers:
+            return standing.answers >= max(10 * self.stuck_after, self.min_answers)
         enough = self.stuck_after if standing.mastery < 0.5 else max(2 * self.stuck_after, self.min_answers)
         return standing.answers >= enough
 
@@ -122,14 +131,17 @@ class Adviser:
             if (waiting := tuple(other for other in curriculum.prerequisites.get(skill, ()) if other in left))
         }
 
+        runs = _right_runs(latest)
+        stuck = {skill: policy.is_stuck(standing, runs[skill]) for skill, standing in left.items()}
+
         def rank(skill: str) -> tuple[bool, bool, float]:
             """Finish what is begun, nearest first; then begin in the curriculum's order; stuck ones last."""
             begun = left[skill].answers > 0
-            return policy.is_stuck(left[skill]), not begun, -left[skill].mastery * begun
+            return stuck[skill], not begun, -left[skill].mastery * begun
 
         ages = {answer.item: len(latest) - at for at, answer in enumerate(latest)}
         offered = tuple(
-            self._practice(skill, left[skill], curriculum.bank.get(skill, []), ages)
+            self._practice(skill, left[skill], stuck[skill], curriculum.bank.get(skill, []), ages)
             for skill in sorted((skill for skill in left if skill not in locked), key=rank)[: policy.limit]
         )
         first = offered[0] if offered else None
@@ -149,7 +161,7 @@ class Adviser:
         return Answer(self.learner, skill, QUESTION, item.name, item.group, None, self.time)
 
     def _practice(
-        self, skill: str, standing: Standing, items: list[Item], ages: dict[str | None, int]
+        self, skill: str, standing: Standing, stuck: bool, items: list[Item], ages: dict[str | None, int]
     ) -> Practice:
         policy, never = self.policy, float("inf")
         fresh = [item for item in items if ages.get(item.name, never) > policy.avoid_last]
@@ -166,9 +178,19 @@ class Adviser:
             standing.mastery,
             standing.answers,
             self.follower.answers_left(state, first, (policy.threshold, policy.min_answers)),
-            policy.is_stuck(standing),
+            stuck,
             tuple(Candidate(fresh[at].name, chances[at]) for at in best),
         )
+
+
+def _right_runs(answers: Sequence[Answer]) -> Counter[str]:
+    """For each skill, how many right answers in a row these end with."""
+    runs: Counter[str] = Counter()
+    for answer in answers:
+        if answer.outcome != STUDY:
+            for skill in answer.skill.split(SKILL_JOINER):
+                runs[skill] = runs[skill] + 1 if answer.outcome == RIGHT else 0
+    return runs
 
 
 def _message(first: Practice | None, any_skills: bool) -> str:
