@@ -123,7 +123,7 @@ def test_the_filter_matches_every_path(chain):
     for sequence, outcomes in enumerate(np.split(chain.outcomes, chain.offsets[1:-1])):
         answers = "".join(str(outcome) for outcome in outcomes if outcome in (RIGHT, WRONG))
         wrong_run = len(answers.rpartition("1")[2]) + 4 * (set(answers) == {"0"})
-        counts = len(answers), answers.count("1"), wrong_run
+        counts = len(answers), answers.count("1"), len(answers.rpartition("0")[2]) - wrong_run
         assert_allclose(states[sequence], [*marginal(every_path(chain, sequence), -1), *counts], **EXACT)
 
 
@@ -222,6 +222,12 @@ def test_long_sequences_match_hmmlearn(levels, reach):
 
     counts = posterior.move_counts[0]
     assert_allclose(counts / counts.sum(axis=1, keepdims=True), peer.fit(answers, lengths).transmat_, **EXACT)
+
+
+def test_a_run_of_right_answers_lifts_mastery_until_a_wrong_one():
+    chain = random_chain(np.random.default_rng(0), 7, 1, [[WRONG] + [RIGHT] * 10 + [QUESTION, WRONG]])
+    after = filtered(chain, even_bars(chain, bar=9.0, capped=True))[0][:, 3]
+    assert_allclose(after[[0, 1, 5, 9, 10, 11, 12]], [0, 0.02, 0.38, 0.91, 0.953, 0.953, 0], atol=0.005)
 
 
 def test_a_run_of_wrong_answers_caps_mastery_until_a_right_one():

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from knowtrace.kernels.chain import WRONG_RUN, Bars, Chain, mastery, take_step
+from knowtrace.kernels.chain import RUN, Bars, Chain, mastery, take_step
 from knowtrace.kernels.jit import QUESTION, Codes, Floats, kernel
 
 
@@ -29,7 +29,7 @@ def run_filter(
     for turn in range(len(turns.steps)):
         step, learner = turns.steps[turn], learners[turns.learners[turn]]
         state = states[turns.sequences[turn]]
-        held = mastery(chain.ladder, state, bars.before[step], state[WRONG_RUN] * bars.capped)
+        held = mastery(chain.ladder, state, bars.before[step], state[RUN] * bars.capped)
         question = chain.outcomes[step] == QUESTION
         carried = asked if question else state
         for level in range(levels):

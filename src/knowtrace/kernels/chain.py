@@ -26,8 +26,8 @@ FLOOR = 1e-250
 # How near to 0 or 1 the chance of a right answer may come.
 MARGIN = 1e-12
 
-# A state is the chance of each level, followed by these counts.
-ANSWERS, RIGHTS, WRONG_RUN = -3, -2, -1
+# A state is the chance of each level, followed by these counts. A run of wrong answers is negative.
+ANSWERS, RIGHTS, RUN = -3, -2, -1
 COUNTS = 3
 
 
@@ -67,7 +67,7 @@ class Bars(NamedTuple):
     before: Floats
     after: Floats
     capped: bool
-    """Whether a run of wrong answers puts a ceiling on mastery."""
+    """Whether runs of answers set a ceiling and a floor on mastery."""
 
 
 @inlined
@@ -117,22 +117,27 @@ def move(ladder: Ladder, state: Floats, moves: Floats, into: Floats) -> None:
 
 
 @inlined
-def mastery(ladder: Ladder, state: Floats, bar: float, wrong_run: float) -> float:
+def mastery(ladder: Ladder, state: Floats, bar: float, run: float) -> float:
     """The chance of standing above `bar`, each level being spread evenly over its width.
 
     Hard items, or a strong record elsewhere, can excuse any number of wrong answers. So a run of them sets
-    a ceiling: 0.93 after two in a row, 0.04 after ten.
+    a ceiling: 0.93 after two in a row, 0.04 after ten. Likewise a bar near the top of the ladder can hold
+    back a learner who is always right, so right ones set a floor: 0.38 after five, 0.95 after ten.
     """
     chance = 0.0
     for level in range(len(ladder.levels)):
         chance += state[level] * min(max(level + 0.5 - bar, 0.0), 1.0)
-    return min(chance, 40.0 / (39.0 + (1 << min(int(wrong_run), 40))))
+    if run == 0:
+        return min(chance, 1.0)
+    odds = (1 << min(int(abs(run)), 40)) - 1.0
+    return min(max(chance, odds / (odds + 50.0)), 1.0) if run > 0 else min(chance, 40.0 / (40.0 + odds))
 
 
 @inlined
-def lengthened(wrong_run: float, answers: float, outcome: int) -> float:
+def lengthened(run: float, answers: float, outcome: int) -> float:
     """The run after one more step. A wrong first answer counts as five, with no right one to outweigh it."""
-    return (wrong_run + (outcome == WRONG) * (1 + 4 * (answers == 0))) * (outcome != RIGHT)
+    if_right, if_wrong = max(run, 0.0) + 1.0, min(run, 0.0) - 1.0 - 4.0 * (answers == 0)
+    return if_right if outcome == RIGHT else if_wrong if outcome == WRONG else run
 
 
 @inlined
@@ -147,15 +152,15 @@ def take_step(chain: Chain, bars: Bars, step: int, state: Floats, scratch: Float
     p_correct = 0.0
     for level in range(len(ladder.levels)):
         p_correct += scratch[level] * right[level]
-    before = filtered = after = mastery(ladder, scratch, bars.before[step], state[WRONG_RUN] * bars.capped)
+    before = filtered = after = mastery(ladder, scratch, bars.before[step], state[RUN] * bars.capped)
     if outcome != QUESTION:
-        state[WRONG_RUN] = lengthened(state[WRONG_RUN], state[ANSWERS], outcome)
+        state[RUN] = lengthened(state[RUN], state[ANSWERS], outcome)
         state[ANSWERS] += outcome != STUDY
         state[RIGHTS] += outcome == RIGHT
         condition(ladder, scratch, right, outcome, scratch)
-        filtered = mastery(ladder, scratch, bars.after[step], state[WRONG_RUN] * bars.capped)
+        filtered = mastery(ladder, scratch, bars.after[step], state[RUN] * bars.capped)
         move(ladder, scratch, chain.moves[chain.moves_of[step]], state)
-        after = mastery(ladder, state, bars.after[step], state[WRONG_RUN] * bars.capped)
+        after = mastery(ladder, state, bars.after[step], state[RUN] * bars.capped)
     return p_correct, before, filtered, after
 
 
@@ -189,7 +194,7 @@ def predict_rows(chain: Chain, bars: Bars, rows: Codes, scratch: Floats, counts:
     for sequence in range(len(chain.offsets) - 1):
         for level in range(levels):
             state[level] = chain.starts[chain.start_of[sequence], level]
-        state[ANSWERS] = state[RIGHTS] = state[WRONG_RUN] = 0.0
+        state[ANSWERS] = state[RIGHTS] = state[RUN] = 0.0
         for step in range(chain.offsets[sequence], chain.offsets[sequence + 1]):
             row = rows[step]
             p_correct, before, filtered, after = take_step(chain, bars, step, state, scratch[1])

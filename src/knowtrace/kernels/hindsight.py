@@ -106,11 +106,11 @@ def smooth(chain: Chain, out: Posterior) -> None:
 def smoothed_mastery(chain: Chain, bars: Bars, smoothed: Floats, out: Floats) -> None:
     """Mastery at each step, given the whole sequence."""
     for sequence in range(len(chain.offsets) - 1):
-        wrong_run = answers = 0.0
+        run = answers = 0.0
         for step in range(chain.offsets[sequence], chain.offsets[sequence + 1]):
-            wrong_run = lengthened(wrong_run, answers, chain.outcomes[step])
+            run = lengthened(run, answers, chain.outcomes[step])
             answers += chain.outcomes[step] in (RIGHT, WRONG)
-            out[step] = mastery(chain.ladder, smoothed[step], bars.after[step], wrong_run * bars.capped)
+            out[step] = mastery(chain.ladder, smoothed[step], bars.after[step], run * bars.capped)
 
 
 @inlined

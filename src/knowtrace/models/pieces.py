@@ -1,6 +1,7 @@
 """Data in pieces that stay where they are, be that this process or a cluster's workers."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -48,4 +49,7 @@ def added(results: list[Any]) -> Any:
     """The sum of numbers or arrays, or of tuples of them place by place."""
     if isinstance(results[0], tuple):
         return tuple(added(list(place)) for place in zip(*results, strict=True))
-    return sum(results[1:], start=results[0])
+    total = copy(results[0])
+    for result in results[1:]:
+        total += result
+    return total

@@ -66,7 +66,7 @@ class TabularParameters(Parameters):
     ladder: Ladder
     ties: Ties = Ties()
     capped: bool = True
-    """Whether a run of wrong answers puts a ceiling on mastery."""
+    """Whether runs of answers set a ceiling and a floor on mastery."""
     recalled: tuple[str, ...] = ()
     """Known columns whose `previous` id matters. With any, `moves` and `fallback` take `recalling`'s ids."""
 

@@ -18,7 +18,7 @@ from knowtrace.kernels.terms import LAPSE, Terms
 from knowtrace.models.joint.layout import Layout, Schema
 from knowtrace.models.joint.vocabulary import read_signals
 from knowtrace.models.pieces import Pieces, added
-from knowtrace.models.steps import Shard, Steps
+from knowtrace.models.steps import Shard, Steps, sorted_by_code
 
 # Answers give about this share of the information on starts and moves that seeing the levels would.
 _SEEN_SHARE = 0.15
@@ -107,20 +107,29 @@ def designs_of(piece: Piece, layout: Layout, rates: Rates) -> list[Design]:
     learners = piece.shards[0].log.labels("learner").names
     share = min(_MOST_TUNING_ANSWERS / layout.schema.vocabulary.ids["skill"]["answers"].to_numpy().sum(), 1.0)
     narrow = np.array([len(keys) < 2**16 for keys in layout.cell_keys[: layout.schema.step_indexes]])
-    return [
-        Design(
-            steps.offsets,
-            steps.outcomes,
-            piece.attempts.skills[steps.skills],
-            _sides(learners, steps.learners, share),
-            signals.codes[:, context.TRIES] == 0,
-            (cells := layout.cells(signals.codes)).compress(narrow, axis=1).astype(np.uint16, order="C"),
-            np.ascontiguousarray(cells.compress(~narrow, axis=1)),
-            np.argsort(~narrow, kind="stable"),
-            signals.values.astype(np.float32),
+    designs = []
+    for steps, signals in piece.signals(rates):
+        # Skill by skill, so that the weights in use stay in the cache.
+        skills = piece.attempts.skills[steps.skills]
+        by_skill, _ = sorted_by_code(skills, layout.schema.vocabulary.ids["skill"].height)
+        lengths = steps.lengths[by_skill]
+        offsets = np.append(0, np.cumsum(lengths))
+        order = np.arange(offsets[-1]) + np.repeat(steps.offsets[by_skill] - offsets[:-1], lengths)
+        cells = layout.cells(signals.codes.take(order, axis=0))
+        designs.append(
+            Design(
+                offsets,
+                steps.outcomes[order],
+                skills[by_skill],
+                _sides(learners, steps.learners[by_skill], share),
+                signals.codes[order, context.TRIES] == 0,
+                cells.compress(narrow, axis=1).astype(np.uint16, order="C"),
+                np.ascontiguousarray(cells.compress(~narrow, axis=1)),
+                np.argsort(~narrow, kind="stable"),
+                signals.values.astype(np.float32).take(order, axis=0),
+            )
         )
-        for steps, signals in piece.signals(rates)
-    ]
+    return designs
 
 
 def _sides(names: pl.Series, learners: Codes, share: float) -> Codes:
