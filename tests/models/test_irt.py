@@ -168,7 +168,10 @@ def test_one_ability_serves_all_skills_and_an_answer_counts_once():
     # Mastery stays as it stood at each skill's last answer.
     for row, last in zip(model.mastery(own).iter_rows(named=True), (11, 12, 11), strict=True):
         bar = model.params().filter(skill=row["skill"])["mastery_ability"].item()
-        assert row["mastery"] == pytest.approx(posteriors[last][bar < FINE].sum(), abs=0.01)
+        answers = own.filter(pl.col("skill").str.contains(row["skill"]))["correct"]
+        odds = 2 ** len("".join(str(int(answer)) for answer in answers).rpartition("0")[2]) - 1
+        expected = max(posteriors[last][bar < FINE].sum(), odds / (odds + 50))
+        assert row["mastery"] == pytest.approx(expected, abs=0.01)
     doubled = kt.IRT(curve="3pl").fit(log.with_columns(skill=pl.format("{}~~all", "skill")))
     assert_frame_equal(doubled.items(), model.items(), rel_tol=0.02, abs_tol=0.02)
 
