@@ -16,12 +16,12 @@ CODES = (
     *("skill", "level", "skill_set", "item_group", "item"),
     *("retry", "tries", "last_try", "recent_outcomes", "previous_outcome"),
     *("previous_item", "second_item", "third_item", "other_item", "other_outcome"),
-    *("skill_gap", "skill_pause", "item_gap", "pause", "experience", "repeat"),
+    *("skill_gap", "skill_pause", "item_gap", "pause", "experience"),
 )
 SKILL, LEVEL, SKILL_SET, ITEM_GROUP, ITEM = range(5)
 RETRY, TRIES, LAST_TRY, RECENT_OUTCOMES, PREVIOUS_OUTCOME = range(5, 10)
 PREVIOUS_ITEM, SECOND_ITEM, THIRD_ITEM, OTHER_ITEM, OTHER_OUTCOME = range(10, 15)
-SKILL_GAP, SKILL_PAUSE, ITEM_GAP, PAUSE, EXPERIENCE, REPEAT = range(15, 21)
+SKILL_GAP, SKILL_PAUSE, ITEM_GAP, PAUSE, EXPERIENCE = range(15, 20)
 OWN_CODES = len(CODES)
 # Every code that is not an id is below this.
 SMALL_CODES = 32
@@ -92,7 +92,6 @@ def read_attempt(
         codes[ITEM_GROUP] = rates.groups[codes[ITEM]]
     again = slot >= 0 and learner[SLOT] == slot + 1
     codes[RETRY] = min(int(learner[_RUN]), 6) if again else 0
-    codes[REPEAT] = codes[RETRY] if again else -1
     codes[TRIES] = min(_doublings(tried[_TRIES]), 6)
     codes[LAST_TRY] = int(tried[_LAST_TRY])
     codes[ITEM_GAP] = 1 + _doublings(learner[_ANSWERS] - tried[_TRIED_AT]) if tried[_TRIES] else 0

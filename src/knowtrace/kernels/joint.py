@@ -18,7 +18,7 @@ STEP_CHANNELS = START
 # What the channels mean when their terms add up to 0.
 _USUAL_GUESS, _MOST_GUESS = -1.5, 0.6
 _USUAL_LAPSE_RATE, _MOST_LAPSE = 0.02, 0.95
-_MOST_LOG_SLOPE = 3.0
+_MOST_LOG_SLOPE = 1.5
 _ONE_LOGIT_DOWN = np.exp(-1.0)
 
 

@@ -76,8 +76,6 @@ def _curves(sums: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     channels, curves = np.zeros((sums.height, START)), np.empty((sums.height, 2))
     for name, channel in _AVERAGED.items():
         channels[:, channel] = sums[name] / sums["weight"]
-    if not any(term.name == "item_slope" for term in layout.schema.terms):
-        channels[:, SLOPE] = 0.0
     joint.curves(layout.terms, channels, curves)
     difficulty = -(channels[:, ITEM] + channels[:, CONTEXT])
     return sums.with_columns(

@@ -63,7 +63,6 @@ TERMS = (
     _shrunk("retry_persistence", ABILITY, "retry", 0.5, "ability", "context", "item", value="ability_again"),
     _shrunk("skill_ability", ABILITY, "skill", 1, "ability", value="ability_slow"),
     _shrunk("item_ability", ABILITY, "item", 1, "ability", value="ability_slow"),
-    _shrunk("retry_slope", SLOPE, "repeat", 4, "context", "item"),
     # No slope is shared by many items: it would stretch the ladder, and so undo the shrinkage of other terms.
     _shrunk("item_slope", SLOPE, "item", 25, "discrimination"),
     Term("guess", GUESS, precision=1, needs=("guessing",)),
