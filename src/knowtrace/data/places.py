@@ -30,9 +30,9 @@ class Places:
 
     def ranges(self, most: int | None = None) -> str:
         """The listed numbers, such as "lines 2-5, 9"."""
-        numbers = np.unique(self.listed if self.listed is not None else [self.first])
+        numbers = np.sort(self.listed if self.listed is not None else [self.first])
         starts = np.flatnonzero(np.diff(numbers, prepend=numbers[0] - 2) > 1)
         spans = zip(numbers[starts][:most], numbers[np.append(starts[1:], 0) - 1], strict=False)
         text = ", ".join(str(low) if low == high else f"{low}-{high}" for low, high in spans)
         more = ", and more that --all lists" if most is not None and len(starts) > most else ""
-        return f"{self.unit}{'s' if len(numbers) > 1 else ''} {text}{more}"
+        return f"{self.unit}{'s' if numbers[-1] > numbers[0] else ''} {text}{more}"
