@@ -77,7 +77,7 @@ def test_the_two_sides_add_up_to_the_whole():
         np.testing.assert_allclose(first + second, both, atol=1e-9)
 
 
-def test_the_climber_finds_scipys_optimum_also_after_the_penalty_changes():
+def test_the_climber_finds_scipys_optimum_also_after_rescaling():
     random = np.random.default_rng(0)
     design = random.normal(size=(200, 15)) * random.uniform(0.1, 5, 15)
     right = random.random(200) < expit(design[:, 0])
@@ -87,10 +87,10 @@ def test_the_climber_finds_scipys_optimum_also_after_the_penalty_changes():
         return (right * logits - np.logaddexp(0, logits)).sum(), design.T @ (right - expit(logits))
 
     curvature = (design**2).sum(axis=0) / 4
-    climber = Climber(evaluate, np.zeros(15), np.ones(15), curvature)
-    assert not climber.climb(1e-12, 2)
     precisions = random.uniform(1, 30, 15)
-    climber.reweigh(precisions, curvature)
+    climber = Climber(evaluate, np.zeros(15), precisions, np.full(15, curvature.mean()))
+    assert not climber.climb(1e-12, 2)
+    climber.rescale(curvature)
     assert climber.climb(1e-12, 200)
     best = minimize(lambda w: precisions @ w**2 / 2 - evaluate(w)[0], np.zeros(15), tol=1e-10)
     np.testing.assert_allclose(climber.weights, best.x, atol=1e-4)

@@ -1,7 +1,6 @@
 """L-BFGS for a large log-likelihood under a Gaussian penalty, scaled by the diagonal curvature.
 
-scipy's takes no scaling, cannot keep its memory when the penalty changes, and at a million weights spends
-longer on a step than the likelihood takes.
+scipy's takes no scaling, and at a million weights spends longer on a step than the likelihood takes.
 """
 
 from collections import deque
@@ -37,7 +36,7 @@ class Climber:
         self._pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
         self.passes = 0
         self.precisions = precisions
-        self._scale = 1 / (curvature + precisions)
+        self.rescale(curvature)
         self.move_to(weights)
 
     @property
@@ -49,13 +48,9 @@ class Climber:
         self.log_likelihood, self.gradient = self._evaluate(weights)
         self.passes += 1
 
-    def reweigh(self, precisions: Floats, curvature: Floats) -> None:
-        """Change the penalty and the scaling, and keep what has been learned of the likelihood's shape."""
-        pairs, shift = list(self._pairs), precisions - self.precisions
-        self._pairs.clear()
-        for moved, change, _ in pairs:
-            self._remember(moved, change + shift * moved)
-        self.precisions, self._scale = precisions, 1 / (curvature + precisions)
+    def rescale(self, curvature: Floats) -> None:
+        """Take a better estimate of the curvature, and keep what the steps so far have taught."""
+        self._scale = 1 / (curvature + self.precisions)
 
     def step(self) -> float:
         """Go uphill, and return the gain, which is 0 when no step gains anything."""

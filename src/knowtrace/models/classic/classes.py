@@ -40,13 +40,6 @@ class Tie:
     def by_first_answer(self) -> bool:
         return self.column == FIRST_ANSWER
 
-    @property
-    def reads(self) -> tuple[str, ...]:
-        """The ids that say which class a step is in."""
-        if self.by_first_answer:
-            return "skill", OUTCOME, previous("skill")
-        return ("skill", self.column, previous(self.column)) if self.paired else ("skill", self.column)
-
     def keys(self, ids: Ids, count: int) -> NDArray[np.int64]:
         """A number for each row's class, or `BLANK` if it has none. The column has `count` names."""
         if self.by_first_answer:

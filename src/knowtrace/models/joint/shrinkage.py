@@ -27,7 +27,7 @@ def start_climbing(likelihood: Likelihood, precisions: Floats) -> tuple[Climber,
     )
     climber.climb(0, _WARMING_STEPS)
     curvature = likelihood.curvature(climber.weights)
-    climber.reweigh(climber.precisions, curvature)
+    climber.rescale(curvature)
     return climber, curvature
 
 
