@@ -44,7 +44,15 @@ class Labels:
 
     def spread(self, values: pl.Series) -> pl.Series:
         """Each row's value, given one for each name. A blank row gets null."""
-        return values.extend_constant(None, 1).gather(self.codes)  # BLANK counts from the end.
+        return pl.select(self.spreading(values)).to_series()
+
+    def spreading(self, values: pl.Series) -> pl.Expr:
+        """`spread`, for polars to do beside other columns. Rows share the bytes of a text."""
+        blanks = (
+            self.codes.min(initial=0) == BLANK
+        )  # It counts from the end, which takes a copy of the codes.
+        codes = pl.Series(self.codes if blanks else self.codes.view(np.uint32))
+        return pl.lit(values.extend_constant(None, 1)).gather(codes)
 
     def first_row(self, picked: pl.Series) -> int:
         """The first row with a name that is marked true in `picked`."""
@@ -60,8 +68,17 @@ def positions(names: pl.Series, known: pl.Series) -> NDArray[np.int32]:
     if len(names) + len(known) < _FEW and names.dtype == known.dtype:
         places = {name: place for place, name in enumerate(known.to_list())}
         return np.array([places.get(name, BLANK) for name in names.to_list()], np.int32)
+    if names.equals(known):
+        return np.arange(len(names), dtype=np.int32)
     found = names.cast(pl.Enum(known), strict=False).to_physical()
     return found.cast(pl.Int32).fill_null(BLANK).to_numpy(writable=True)
+
+
+def in_one_spelling(cells: pl.Series) -> pl.Series:
+    """Each cell's skills in order, and once each. polars takes thirty times as long to sort short lists."""
+    several = cells.str.contains(SKILL_JOINER, literal=True).arg_true()
+    spelt = [SKILL_JOINER.join(sorted(set(cell.split(SKILL_JOINER)))) for cell in cells[several].to_list()]
+    return cells.clone().scatter(several, spelt) if spelt else cells
 
 
 def categorical(text: pl.Series) -> pl.Series:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from knowtrace.data.frames import as_text, pandas_values, to_pandas
 from knowtrace.data.labels import SKILL_JOINER as SKILL_JOINER
-from knowtrace.data.labels import Labels, positions
+from knowtrace.data.labels import Labels, in_one_spelling, positions
 from knowtrace.data.places import Places
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class SkillTags:
         if SKILL_JOINER not in " ".join(sets.names.to_list()):
             count = len(sets.names)
             return SkillTags(sets, np.arange(count + 1), np.arange(count, dtype=np.int32), sets.names)
-        parts = sets.names.str.split(SKILL_JOINER).list.unique().list.sort()
+        parts = in_one_spelling(sets.names).str.split(SKILL_JOINER)
         members = parts.explode().drop_nulls()
         names = members.unique().sort()
         offsets = np.append(0, np.cumsum(parts.list.len().to_numpy(), dtype=np.int64))
@@ -174,9 +174,7 @@ class Log:
     def with_results(self, results: dict[str, NDArray[Any] | pl.Series]) -> Table:
         """These rows with a result column or more beside them, in the caller's kind of table."""
         if self.pandas_index is None:
-            rows = self.frame if self.given is None else self.given
-            columns = {c.name: c.cast(pl.String) if c.dtype == pl.Categorical else c for c in rows}
-            return pl.DataFrame({**columns, **results})
+            return pl.DataFrame({**self._with_text().to_dict(), **results})
         import pandas as pd
 
         rows = to_pandas(self.frame, self.pandas_index) if self.given is None else self.given
@@ -184,6 +182,14 @@ class Log:
         if replaced := [name for name in added if name in rows.columns]:
             rows = rows.drop(columns=replaced)
         return pd.concat([rows, pd.DataFrame(added, index=rows.index, copy=False)], axis=1)
+
+    def _with_text(self) -> pl.DataFrame:
+        """The rows, with text in place of categories."""
+        rows: pl.DataFrame = self.frame if self.given is None else self.given
+        texts = {c.name: pl.nth(n).cast(pl.String) for n, c in enumerate(rows) if c.dtype == pl.Categorical}
+        if self.given is None:
+            texts |= {name: ids.spreading(ids.names) for name, ids in self._labels.items() if name in texts}
+        return rows.with_columns(text.alias(name) for name, text in texts.items()) if texts else rows
 
 
 def stacked(name: str, frames: list[pl.DataFrame]) -> pl.Series:

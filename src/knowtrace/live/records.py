@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from knowtrace.data.frames import text_column
-from knowtrace.data.labels import BLANK, SKILL_JOINER
+from knowtrace.data.labels import BLANK, in_one_spelling
 from knowtrace.data.log import QUESTION, Log, stacked
 from knowtrace.errors import InputError
 from knowtrace.live.fields import LONGEST_KEY, LONGEST_NAME
@@ -45,7 +45,7 @@ def from_log(log: Log, covariates: Sequence[str]) -> pl.DataFrame:
         labels = log.labels(name)
         names = _checked(name, labels.names)
         if name == "skill":
-            names = names.str.split(SKILL_JOINER).list.unique().list.sort().list.join(SKILL_JOINER)
+            names = in_one_spelling(names)
         texts[name] = labels.spread(names)
     ids = _checked("id", log.frame["id"].cast(pl.String)) if log.has("id") else None
     time = None if log.seconds is None else pl.Series(log.seconds, nan_to_null=True)

@@ -114,8 +114,8 @@ def mastery(
 def decode(parameters: Parameters, log: Log, workers: Workers) -> Columns:
     """The columns that `Model.decode` adds. A row with several skills gets the lowest of each."""
     planner = parameters.planner(log)
-    lowest: dict[str, Floats] = {}
-    making = Lock()
+    lowest: dict[str, NDArray[Any]] = {}
+    making, several = Lock(), has_several_skills(log)
 
     def trace(shard: Shard) -> None:
         plan = planner(shard, False)
@@ -128,7 +128,10 @@ def decode(parameters: Parameters, log: Log, workers: Workers) -> Columns:
         else:  # A level that never moves was always where it ends.
             smoothed = run_filter(plan).chances[steps.sequence_of]
             path = smoothed.argmax(axis=1).astype(np.int32)
-        columns = {"state": path.astype(np.float64), "mastery_smoothed": np.empty(len(path))}
+        columns: dict[str, NDArray[Any]] = {
+            "state": path.astype(np.int64),
+            "mastery_smoothed": np.empty(len(path)),
+        }
         hindsight.smoothed_mastery(plan.chain, plan.bars, smoothed, columns["mastery_smoothed"])
         if plan.abilities is None:
             columns |= _mean_standing(plan, smoothed)
@@ -139,12 +142,13 @@ def decode(parameters: Parameters, log: Log, workers: Workers) -> Columns:
         for name, values in columns.items():
             with making:
                 if name not in lowest:
-                    lowest[name] = np.full(len(log), np.inf)
-            np.minimum.at(lowest[name], steps.rows, values)
+                    lowest[name] = np.empty(len(log), values.dtype)
+            lowest[name][steps.rows] = values
+            if several:
+                np.minimum.at(lowest[name], steps.rows, values)
 
     workers.map(trace, shards_of(log), "Decoding")
-    columns = {**lowest, "state": lowest["state"].astype(np.int64)}
-    return {name: _blank_without_skill(values, log) for name, values in columns.items()}
+    return {name: _blank_without_skill(values, log) for name, values in lowest.items()}
 
 
 def _mean_standing(plan: Plan, chances: Floats) -> dict[str, Floats]:
