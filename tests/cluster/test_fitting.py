@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 import knowtrace as kt
 from knowtrace import progress
-from knowtrace.models.joint import likelihood
+from knowtrace.models.joint import cells
 from knowtrace.models.registry import make_model
 
 
@@ -119,8 +119,8 @@ def test_partitions_may_be_empty_or_have_no_skill(client, tmp_path):
 def test_keys_brought_together_in_ranges_get_the_same_cells(answers, monkeypatch):
     options = {"tune_shrinkage": False, "max_iterations": 1}
     at_once = kt.IRTBKT(**options).fit(answers).parameters.layout.cell_keys
-    monkeypatch.setattr(likelihood, "_KEYS_PER_SAMPLE", 2)
-    monkeypatch.setattr(likelihood, "_SAMPLES", 3)
+    monkeypatch.setattr(cells, "_KEYS_PER_SAMPLE", 2)
+    monkeypatch.setattr(cells, "_SAMPLES", 3)
     in_ranges = kt.IRTBKT(**options).fit(answers).parameters.layout.cell_keys
     assert all(map(np.array_equal, at_once, in_ranges))
 

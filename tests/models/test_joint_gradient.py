@@ -9,7 +9,8 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 import knowtrace as kt
-from knowtrace.models.joint.likelihood import FITTED, HELD_OUT, Likelihood, Piece, designs_of
+from knowtrace.models.joint.design import FITTED, HELD_OUT, Piece, design_of
+from knowtrace.models.joint.likelihood import Likelihood
 from knowtrace.models.lbfgs import Climber
 from knowtrace.models.pieces import LocalPieces
 from knowtrace.models.steps import shards_of
@@ -37,7 +38,9 @@ def messy_log(seed, skills):
 
 def likelihood_of(parameters, log):
     pieces = LocalPieces([Piece(parameters.attempts(log), shards_of(log))], Workers(1))
-    return Likelihood(pieces.derive(designs_of, parameters.layout, parameters.rates), parameters.layout)
+    return Likelihood(
+        pieces.derive(design_of, parameters.layout, parameters.rates, Workers(1)), parameters.layout
+    )
 
 
 @pytest.mark.parametrize("curve", ["1pl", "2pl", "3pl"])
@@ -88,7 +91,7 @@ def test_the_climber_finds_scipys_optimum_also_after_rescaling():
 
     curvature = (design**2).sum(axis=0) / 4
     precisions = random.uniform(1, 30, 15)
-    climber = Climber(evaluate, np.zeros(15), precisions, np.full(15, curvature.mean()))
+    climber = Climber(evaluate, np.zeros(15), precisions, np.full(15, curvature.mean()), Workers(1))
     assert not climber.climb(1e-12, 2)
     climber.rescale(curvature)
     assert climber.climb(1e-12, 200)

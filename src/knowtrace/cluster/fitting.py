@@ -12,15 +12,18 @@ from knowtrace.data.labels import positions
 from knowtrace.data.log import Log
 from knowtrace.errors import InputError
 from knowtrace.kernels import forest
+from knowtrace.kernels.context import Rates
 from knowtrace.kernels.jit import Flags, Floats
+from knowtrace.kernels.joint_gradient import Design
 from knowtrace.models.base import Model, check_answers
 from knowtrace.models.bkt import BKT
 from knowtrace.models.classic import options as bkt_options
 from knowtrace.models.classic.two_state import Sequences, Trees
 from knowtrace.models.fitted import Census, Fit
 from knowtrace.models.irt_bkt import IRTBKT
+from knowtrace.models.joint.design import Piece, design_of
 from knowtrace.models.joint.fitting import fit_pieces
-from knowtrace.models.joint.likelihood import Piece
+from knowtrace.models.joint.layout import Layout
 from knowtrace.models.joint.settings import Settings
 from knowtrace.models.joint.vocabulary import Vocabulary
 from knowtrace.models.pieces import added
@@ -36,7 +39,7 @@ def fitter_of(model: Model) -> Fitter:
     if isinstance(model, BKT) and not model.tied:
         return lambda logs, source: _fit_bkt(model, logs, source)
     if isinstance(model, IRTBKT) and model.difficulty == "joint":
-        return lambda logs, source: _fit_joint(Settings.of(model), logs, source)
+        return lambda logs, source: _fit_joint(model, logs, source)
     name = "bkt with classes or learner offsets" if model.name == "bkt" else model.name
     raise InputError(
         f"A cluster fits bkt and irt-bkt, and not {name}. Fit that on one machine; "
@@ -71,11 +74,11 @@ class _Likelihood:
 
     def __init__(self, trees: RemotePieces[Trees]) -> None:
         self._trees = trees
-        self.tallies: Floats = trees.reduce(_tallies, added)
+        self.tallies: Floats = trees.total(_tallies)
         self._sums = np.zeros((len(self.tallies), forest.SUMS, forest.LANES))
 
     def sums(self, values: Floats, wanted: Flags) -> Floats:
-        self._sums[wanted] = self._trees.reduce(_sums, added, values[wanted], wanted.copy())
+        self._sums[wanted] = self._trees.total(_sums, values[wanted], wanted.copy())
         return self._sums
 
 
@@ -96,14 +99,21 @@ def _sums(trees: Trees, wanted_values: Floats, wanted: Flags) -> Floats:
     return trees.sums(values, wanted)[wanted]
 
 
-def _fit_joint(settings: Settings, logs: RemotePieces[Log], source: str) -> tuple[Fit, Census]:
+def _fit_joint(model: IRTBKT, logs: RemotePieces[Log], source: str) -> tuple[Fit, Census]:
     census, _, logs = _census(logs, source)
+    settings = Settings.of(model)
     numeric = settings.users_columns
     if numeric:  # A covariate is a number only if it is one in every partition.
         found = logs.map(_numeric, settings)
         numeric = [name for name in numeric if all(name in names for names in found)]
     vocabulary = logs.reduce(_vocabulary, Vocabulary.merged, settings, numeric)
-    return fit_pieces(logs.derive(_piece, vocabulary), vocabulary, settings), census
+    pieces = logs.derive(_piece, vocabulary)
+
+    def designer(layout: Layout, rates: Rates) -> RemotePieces[Design]:
+        return pieces.derive(design_of, layout, rates, Workers(1))
+
+    with Workers(model.threads) as workers:
+        return fit_pieces(pieces, designer, vocabulary, settings, workers), census
 
 
 def _numeric(log: Log, settings: Settings) -> list[str]:

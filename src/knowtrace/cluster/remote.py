@@ -13,7 +13,7 @@ import polars as pl
 
 from knowtrace.data.sources import in_number_order
 from knowtrace.errors import InputError
-from knowtrace.models.pieces import Pieces
+from knowtrace.models.pieces import Pieces, added
 
 _Piece = TypeVar("_Piece", covariant=True)
 _Item = TypeVar("_Item")
@@ -107,6 +107,9 @@ class RemotePieces(Pieces[_Piece]):
         ]
         del results
         return combine(self.crew.gather(combined))
+
+    def total(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
+        return self.reduce(work, added, *arguments)
 
     def derive(self, work: Callable[..., _Result], *arguments: Any) -> "RemotePieces[_Result]":
         return RemotePieces(self.crew, self._started(self.crew.by_home(len(self.futures)), work, arguments))

@@ -84,8 +84,7 @@ def step(
         for channel in range(joint.STEP_CHANNELS):
             channels[channel] = terms.total(fitted.terms, channel, fitted.weights, fitted.cells[0], values)
         joint.emit(ladder, fitted.terms, channels, right)
-        lapses = fitted.terms.channel_starts[terms.LAPSE + 1] > fitted.terms.channel_starts[terms.LAPSE]
-        lapse = joint.lapse_chance(channels, values) if lapses else 0.0
+        lapse = joint.lapse_chance(channels, values) if joint.uses(fitted.terms, terms.LAPSE) else 0.0
         before = fitted.bars[skill] - practised[STANDING]
         if outcome != QUESTION:
             context.remember_skill(rates, learner, practised, outcome, time)

@@ -14,22 +14,24 @@ _NO_KEY = -1
 
 
 class Indexes(NamedTuple):
-    """Each index packs up to `MOST_KEYS` codes into a key, and finds the key's cell in its own hash table.
+    """Each index packs up to `MOST_KEYS` codes into a key, whose place among its sorted keys is its cell.
 
-    Cell 0 is for a key that is missing or was never seen. Its weights are 0.
+    Cell 0 is for a key that is missing or was never seen. Its weights are 0. A key's leading bits lead to
+    the few keys that share them. Unlike a hash, that keeps a skill's items near one another in memory.
     """
 
     signals: Offsets  # (indexes, MOST_KEYS), with -1 to spare
     strides: Offsets  # as `signals`
-    starts: Offsets  # (indexes + 1): where each one's buckets are, a power of two of them
-    buckets: Offsets  # (any, 2): key and cell
+    buckets: Offsets  # (indexes, 2): the first of them, and how many bits of a key say nothing of its own
+    bounds: Codes  # where each bucket starts in `keys`, and after an index's last, where that ends
+    keys: Offsets  # with one to spare
 
 
 class Terms(NamedTuple):
     """Terms in the order of their channels."""
 
     channel_starts: Offsets  # (CHANNELS + 1)
-    indexes: Offsets
+    indexes: Offsets  # counted among those of steps, or among those of levels
     values: Offsets  # which numeric signal each multiplies
     first_weights: Offsets
 
@@ -46,13 +48,16 @@ def _key(indexes: Indexes, index: int, codes: Codes) -> int:
 
 
 @inlined
-def _bucket(indexes: Indexes, index: int, key: int) -> int:
-    """Where the key is, or would go: Fibonacci hashing, then the next ones along."""
-    first, mask = indexes.starts[index], indexes.starts[index + 1] - indexes.starts[index] - 1
-    place = np.int64((np.uint64(key) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(32)) & mask
-    while indexes.buckets[first + place, 1] and indexes.buckets[first + place, 0] != key:
-        place = (place + 1) & mask
-    return first + place  # type: ignore[no-any-return]
+def _cell(indexes: Indexes, index: int, key: int) -> int:
+    first = np.uint64(indexes.buckets[index, 0])
+    bucket = first + np.uint64(key >> indexes.buckets[index, 1])
+    place = indexes.bounds[bucket]
+    left = indexes.bounds[bucket + np.uint64(1)] - place
+    while left > 1:
+        half = left >> 1
+        place += half * (indexes.keys[np.uint64(place + half)] <= key)
+        left -= half
+    return (place - indexes.bounds[first] + 1) * left * (indexes.keys[np.uint64(place)] == key)  # type: ignore[no-any-return]
 
 
 @kernel
@@ -63,20 +68,12 @@ def pack(indexes: Indexes, index: int, codes: Codes, keys: Offsets) -> None:
 
 
 @kernel
-def insert(indexes: Indexes, index: int, keys: Offsets) -> None:
-    """Give these keys the cells from 1 on."""
-    for cell in range(len(keys)):
-        bucket = _bucket(indexes, index, keys[cell])
-        indexes.buckets[bucket, 0], indexes.buckets[bucket, 1] = keys[cell], cell + 1
-
-
-@kernel
 def find_cells(indexes: Indexes, codes: Codes, cells: Codes) -> None:
     """Each row's cell in each of the first indexes, as many as `cells` has columns."""
     for row in range(len(codes)):
         for index in range(cells.shape[1]):
             key = _key(indexes, index, codes[row])
-            cells[row, index] = 0 if key == _NO_KEY else indexes.buckets[_bucket(indexes, index, key), 1]
+            cells[row, index] = 0 if key == _NO_KEY else _cell(indexes, index, key)
 
 
 @inlined
@@ -102,16 +99,8 @@ def spread(
 
 
 @kernel
-def totals(terms: Terms, first: int, weights: Floats, cells: Codes, values: Floats, out: Floats) -> None:
-    """Each row's channels from `first` on, as many as `out` has columns."""
+def totals(terms: Terms, weights: Floats, cells: Codes, values: Floats, out: Floats) -> None:
+    """Each step's channels, as many as `out` has columns."""
     for row in range(len(cells)):
-        for column in range(out.shape[1]):
-            out[row, column] = total(terms, first + column, weights, cells[row], values[row])
-
-
-@kernel
-def spread_all(terms: Terms, first: int, amounts: Floats, cells: Codes, values: Floats, sums: Floats) -> None:
-    """The reverse of `totals`."""
-    for row in range(len(cells)):
-        for column in range(amounts.shape[1]):
-            spread(terms, first + column, amounts[row, column], 1, cells[row], values[row], sums)
+        for channel in range(out.shape[1]):
+            out[row, channel] = total(terms, channel, weights, cells[row], values[row])

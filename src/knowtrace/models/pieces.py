@@ -1,7 +1,7 @@
 """Data in pieces that stay where they are, be that this process or a cluster's workers."""
 
-from collections.abc import Callable, Sequence
-from copy import copy
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -22,6 +22,9 @@ class Pieces(Protocol[_Piece]):
     ) -> _Result:
         """Bring back the results as one. `combine` may be given some of them, and then its own results."""
 
+    def total(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Bring back the results, `added`."""
+
     def derive(self, work: Callable[..., _Result], *arguments: Any) -> "Pieces[_Result]":
         """Leave each piece's result beside it."""
 
@@ -41,15 +44,24 @@ class LocalPieces(Generic[_Piece]):
     ) -> _Result:
         return combine(self.map(work, *arguments))
 
+    def total(self, work: Callable[..., _Result], *arguments: Any) -> _Result:
+        return added(self.workers.each(lambda piece: work(piece, *arguments), self.pieces))
+
     def derive(self, work: Callable[..., _Result], *arguments: Any) -> Pieces[_Result]:
         return LocalPieces(self.map(work, *arguments), self.workers)
 
 
-def added(results: list[Any]) -> Any:
-    """The sum of numbers or arrays, or of tuples of them place by place."""
-    if isinstance(results[0], tuple):
-        return tuple(added(list(place)) for place in zip(*results, strict=True))
-    total = copy(results[0])
-    for result in results[1:]:
-        total += result
+def added(results: Iterable[_Result]) -> _Result:
+    """The sum of numbers or arrays, or of tuples of them place by place. It takes one result at a time."""
+    results = iter(results)
+    total = deepcopy(next(results))
+    for result in results:
+        total = _added_to(total, result)
+    return total
+
+
+def _added_to(total: Any, result: Any) -> Any:
+    if isinstance(total, tuple):
+        return tuple(map(_added_to, total, result))
+    total += result
     return total

@@ -13,7 +13,7 @@ from knowtrace.kernels import grouping
 from knowtrace.kernels.jit import QUESTION, Codes, Floats, Offsets, Outcomes
 from knowtrace.models.workers import even_cuts
 
-_SMALLEST_SHARD, _LARGEST_SHARD = 25_000, 250_000
+_SMALLEST_SHARD, _LARGEST_SHARD = 25_000, 65_000
 
 
 @dataclass(frozen=True, eq=False)

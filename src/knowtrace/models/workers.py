@@ -1,6 +1,7 @@
 """Sharing work among threads."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -14,6 +15,7 @@ from knowtrace import progress
 
 _Piece = TypeVar("_Piece")
 _Result = TypeVar("_Result")
+_SLICE = 1 << 15
 
 
 class Workers:
@@ -33,21 +35,34 @@ class Workers:
     def __exit__(self, *exception: object) -> None:
         self._pool.shutdown(cancel_futures=True)
 
+    def each(self, work: Callable[[_Piece], _Result], pieces: Sequence[_Piece]) -> Iterator[_Result]:
+        """The results in the pieces' order, so that sums of them never depend on the threads."""
+        if self.threads == 1 or len(pieces) == 1:
+            yield from map(work, pieces)
+            return
+        own = int(len(pieces) <= self.threads)  # Short work should not wait for one more thread to wake.
+        futures = deque(self._pool.submit(copy_context().run, work, piece) for piece in pieces[own:])
+        yield from map(work, pieces[:own])
+        while futures:
+            yield futures.popleft().result()
+
     def map(
         self, work: Callable[[_Piece], _Result], pieces: Sequence[_Piece], stage: str | None = None
     ) -> list[_Result]:
-        """The results in the pieces' order, so that sums of them never depend on the threads."""
-        results: Iterator[_Result] = map(work, pieces)
-        if self.threads > 1 and len(pieces) > 1:
-            own = int(len(pieces) <= self.threads)  # Short work should not wait for one more thread to wake.
-            futures = [self._pool.submit(copy_context().run, work, piece) for piece in pieces[own:]]
-            results = chain(map(work, pieces[:own]), (future.result() for future in futures))
+        """`each`, as a list, with progress reported under the name of a `stage`."""
         done = []
-        for result in results:
+        for result in self.each(work, pieces):
             done.append(result)
             if stage:
                 progress.report(stage, len(done), len(pieces))
         return done
+
+    def in_slices(self, work: Callable[[slice], _Result], length: int) -> list[_Result]:
+        """Arithmetic on long vectors, in slices that stay in the cache."""
+        slices = [slice(first, first + _SLICE) for first in range(0, max(length, 1), _SLICE)]
+        each = -(-len(slices) // min(self.threads, -(-len(slices) // 2)))
+        runs = [slices[first : first + each] for first in range(0, len(slices), each)]
+        return list(chain.from_iterable(self.each(lambda run: list(map(work, run)), runs)))
 
 
 def even_cuts(offsets: NDArray[np.int64], smallest: int, largest: int) -> list[tuple[int, int]]:

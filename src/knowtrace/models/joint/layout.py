@@ -1,25 +1,25 @@
 """Where each term's weights are: its index's cells, in one long vector."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from knowtrace.data.labels import BLANK
-from knowtrace.kernels import context
+from knowtrace.kernels import context, joint
 from knowtrace.kernels import terms as kernels
+from knowtrace.kernels.chain import Ladder
 from knowtrace.kernels.jit import Codes, Floats, Offsets
-from knowtrace.kernels.terms import CHANNELS, DOWN, MOST_KEYS, START, Indexes, Terms
+from knowtrace.kernels.terms import CHANNELS, MOST_KEYS, START, Indexes, Terms
 from knowtrace.models.joint.terms import ITEM_SIGNALS, Term, covariate_signal
 from knowtrace.models.joint.vocabulary import Vocabulary
 
-# These add up to 1, so that a right answer can never leave a learner lower than a wrong one.
-_MOST_UP, _MOST_DOWN = 0.7, 0.3
-# The chain when its terms add up to 0.
-_USUAL_UP, _USUAL_DOWN, _USUAL_SPREAD = -1.5, -2.0, 1.2
+# An index may have this many buckets more than it needs, which spares a small one all searching.
+_SPARE_BUCKETS = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +65,14 @@ class Schema:
                     self.code_names.index(key),
                     prod(self.sizes(keys[part + 1 :])),
                 )
-        return Indexes(signals, strides, np.zeros(1, np.int64), np.zeros((0, 2), np.int64))
+        return Indexes(
+            signals, strides, np.zeros((0, 2), np.int64), np.zeros(0, np.int32), np.zeros(0, np.int64)
+        )
 
     @cached_property
+    def ladder(self) -> Ladder:
+        return Ladder.of(self.levels, 1)
+
     def grid(self) -> Codes:
         """The codes of each level of each skill, and last of an unknown skill."""
         skills = np.append(np.arange(self.vocabulary.ids["skill"].height), BLANK)
@@ -92,11 +97,18 @@ class Layout:
 
     @cached_property
     def indexes(self) -> Indexes:
-        starts = np.cumsum([0, *(2 << (len(keys) + len(keys) // 4).bit_length() for keys in self.cell_keys)])
-        indexes = self.schema.packing._replace(starts=starts, buckets=np.zeros((starts[-1], 2), np.int64))
-        for index, keys in enumerate(self.cell_keys):
-            kernels.insert(indexes, index, keys)
-        return indexes
+        buckets, bounds, first_bucket, first_key = [], [], 0, 0
+        for signals, keys in zip(self.schema.keys, self.cell_keys, strict=True):
+            possible = prod(self.schema.sizes(signals))
+            shift = (possible // (2 * len(keys) + min(32 * len(keys) + 1, _SPARE_BUCKETS))).bit_length()
+            buckets.append((first_bucket, shift))
+            bounds.append(first_key + np.searchsorted(keys, np.arange((possible >> shift) + 2) << shift))
+            first_bucket, first_key = first_bucket + len(bounds[-1]), first_key + len(keys)
+        return self.schema.packing._replace(
+            buckets=np.array(buckets),
+            bounds=np.concatenate(bounds, dtype=np.int32),
+            keys=np.concatenate([*self.cell_keys, [-1]]),
+        )
 
     @cached_property
     def terms(self) -> Terms:
@@ -104,10 +116,18 @@ class Layout:
         indexes = np.array([self.schema.keys.index(term.keys) for term in terms])
         return Terms(
             np.searchsorted([term.channel for term in terms], np.arange(CHANNELS + 1)),
-            indexes,
+            np.where(indexes < self.schema.step_indexes, indexes, indexes - self.schema.step_indexes),
             np.array([self.schema.value_names.index(term.value) for term in terms]),
             np.cumsum([0, *(len(self.cell_keys[index]) + 1 for index in indexes)]),
         )
+
+    def with_precisions(self, precisions: Floats) -> "Layout":
+        """Its terms shrunk this hard, which moves no weight, so the indexes are kept."""
+        pairs = zip(self.schema.terms, precisions.tolist(), strict=True)
+        schema = replace(self.schema, terms=tuple(replace(term, precision=value) for term, value in pairs))
+        layout = Layout(schema, self.cell_keys)
+        vars(layout).update(indexes=self.indexes, level_cells=self.level_cells)
+        return layout
 
     @property
     def size(self) -> int:
@@ -148,7 +168,7 @@ class Layout:
     def channels(self, weights: Floats, cells: Codes, values: Floats) -> Floats:
         """(steps, channel)"""
         channels = np.empty((len(cells), START))
-        kernels.totals(self.terms, 0, weights, cells, values, channels)
+        kernels.totals(self.terms, weights, cells, values, channels)
         return channels
 
     def cell_table(self, index: int) -> pl.DataFrame:
@@ -158,64 +178,23 @@ class Layout:
         return pl.DataFrame(dict(zip(keys, codes, strict=True)))
 
     @cached_property
-    def _grid(self) -> tuple[Codes, Floats]:
-        return self.cells(self.schema.grid, len(self.schema.keys)), np.ones((len(self.schema.grid), 1))
+    def level_cells(self) -> Codes:
+        """(skills + 1, level, the indexes of levels)"""
+        cells = self.cells(self.schema.grid(), len(self.schema.keys))[:, self.schema.step_indexes :]
+        return cells.reshape(-1, self.schema.levels, cells.shape[1]).copy()
 
     def ladders(self, weights: Floats) -> "Ladders":
         """Each skill's start and moves."""
-        levels = self.schema.levels
-        channels = np.empty((len(self.schema.grid), CHANNELS - START))
-        kernels.totals(self.terms, START, weights, *self._grid, channels)
-        start, up, down = channels.reshape(-1, levels, CHANNELS - START).transpose(2, 0, 1)
-        start = start - ((np.arange(levels) - (levels - 1) / 2) / _USUAL_SPREAD) ** 2 / 2
-        start = np.exp(start - start.max(axis=1, keepdims=True))
-        up, down = (
-            _MOST_UP * _sigmoid(up + _USUAL_UP),
-            _MOST_DOWN * _sigmoid(down + _USUAL_DOWN) * self.uses(DOWN),
-        )
-        up[:, -1] = down[:, 0] = 0.0
-        return Ladders(start / start.sum(axis=1, keepdims=True), up, down)
-
-    def add_from_levels(self, amounts: Floats, sums: Floats) -> None:
-        """Pass amounts for each (skill, level, channel) back to the weights."""
-        kernels.spread_all(self.terms, START, amounts.reshape(-1, CHANNELS - START), *self._grid, sums)
+        skills, levels, _ = self.level_cells.shape
+        out = Ladders(np.empty((skills, levels)), np.zeros((skills, levels, levels)))
+        joint.ladders(self.schema.ladder, self.terms, weights, self.level_cells, np.ones(1, np.float32), *out)
+        return out
 
 
-@dataclass(frozen=True, eq=False)
-class Ladders:
-    """All are (skills + 1, level)."""
+class Ladders(NamedTuple):
+    """The last skill is any unknown one."""
 
     starts: Floats
-    up: Floats
-    down: Floats
-
-    @cached_property
-    def stay(self) -> Floats:
-        return np.maximum(1 - self.up - self.down, 1e-12)
-
-    @cached_property
-    def moves(self) -> Floats:
-        moves, level = np.zeros((*self.up.shape, self.up.shape[1])), np.arange(self.up.shape[1])
-        moves[:, level, level] = self.stay
-        moves[:, level[:-1], level[1:]], moves[:, level[1:], level[:-1]] = self.up[:, :-1], self.down[:, 1:]
-        return moves
-
-    def slopes(self, start_counts: Floats, move_counts: Floats) -> tuple[Floats, Floats]:
-        """The gradient, and the curvature if levels could be seen, as (skill, level, channel)."""
-        sequences, stays = start_counts.sum(axis=1, keepdims=True), move_counts.diagonal(0, 1, 2)
-        ups, downs = np.zeros_like(stays), np.zeros_like(stays)
-        ups[:, :-1], downs[:, 1:] = move_counts.diagonal(1, 1, 2), move_counts.diagonal(-1, 1, 2)
-        gradients, curvatures = (
-            [start_counts - sequences * self.starts],
-            [sequences * self.starts * (1 - self.starts)],
-        )
-        for counts, chance, most in ((ups, self.up, _MOST_UP), (downs, self.down, _MOST_DOWN)):
-            gradients.append((1 - chance / most) * (counts - stays * chance / self.stay))
-            curvatures.append(
-                (1 - chance / most) ** 2 * (ups + stays + downs) * chance * (1 + chance / self.stay)
-            )
-        return np.stack(gradients, axis=2), np.stack(curvatures, axis=2)
-
-
-def _sigmoid(logits: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+    """(skills + 1, level)"""
+    moves: Floats
+    """(skills + 1, from level, to level)"""

@@ -9,7 +9,7 @@ import polars as pl
 from knowtrace.data.labels import BLANK
 from knowtrace.data.log import Log
 from knowtrace.kernels import context, joint
-from knowtrace.kernels.chain import Bars, Chain, Ladder
+from knowtrace.kernels.chain import Bars, Chain
 from knowtrace.kernels.context import Attempts, Rates, Signals, States
 from knowtrace.kernels.jit import Floats
 from knowtrace.kernels.terms import ABILITY, CONTEXT, GUESS, ITEM, LAPSE
@@ -57,10 +57,6 @@ class JointParameters(Parameters):
     @property
     def vocabulary(self) -> Vocabulary:
         return self.layout.schema.vocabulary
-
-    @cached_property
-    def ladder(self) -> Ladder:
-        return Ladder.of(self.layout.schema.levels, 1)
 
     @cached_property
     def ladders(self) -> Ladders:
@@ -120,7 +116,7 @@ class JointParameters(Parameters):
 
     def attempts(self, log: Log) -> Attempts:
         """The log in the model's codes."""
-        _ = self.layout.indexes, self.ladders.moves, self.rates  # Once, before threads ask together.
+        _ = self.layout.indexes, self.ladders, self.rates  # Once, before threads ask together.
         return self.vocabulary.attempts(log)
 
     def walk(self, attempts: Attempts, shard: Shard, closing: bool) -> Walked:
@@ -132,10 +128,10 @@ class JointParameters(Parameters):
             np.empty((len(channels), layout.schema.levels)),
             np.empty(len(channels) * layout.uses(LAPSE)),
         )
-        joint.probabilities(self.ladder, layout.terms, channels, signals.values, right, lapses)
+        joint.probabilities(layout.schema.ladder, layout.terms, channels, signals.values, right, lapses)
         skills = np.ascontiguousarray(signals.codes[:, context.SKILL])
         chain = Chain(
-            self.ladder,
+            layout.schema.ladder,
             steps.offsets,
             steps.outcomes,
             self.ladders.starts,

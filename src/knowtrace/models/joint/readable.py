@@ -7,9 +7,9 @@ all its terms add up to, on average, when learners first try it.
 import numpy as np
 import polars as pl
 
-from knowtrace.kernels import forest, joint
+from knowtrace.kernels import forest, joint, joint_gradient
 from knowtrace.kernels.jit import STUDY, Floats
-from knowtrace.kernels.joint import Design
+from knowtrace.kernels.joint_gradient import Design
 from knowtrace.kernels.terms import CONTEXT, GUESS, ITEM, SLOPE, START
 from knowtrace.models.doubts import doubts
 from knowtrace.models.joint.layout import Layout
@@ -17,11 +17,12 @@ from knowtrace.models.pieces import Pieces
 
 # About how far learners differ on a skill, in logits.
 _LEARNER_SPREAD = 1.5
+_SLICE = 1 << 16
 _AVERAGED = {"own": ITEM, "context": CONTEXT, "slope": SLOPE, "guess": GUESS}
 
 
 def describe(
-    designs: Pieces[list[Design]],
+    designs: Pieces[Design],
     layout: Layout,
     weights: Floats,
     curvature: Floats,
@@ -35,20 +36,22 @@ def describe(
     return skills, _items(pairs, layout, curvature, tallies[:, forest.SEQUENCES])
 
 
-def _pairs_of(designs: list[Design], layout: Layout, weights: Floats) -> pl.DataFrame:
+def _pairs_of(design: Design, layout: Layout, weights: Floats) -> pl.DataFrame:
     """Sums for each skill and item, with -1 for no item."""
     keys, parts = layout.schema.keys, []
-    for design in designs:
-        cells = np.empty((len(design.outcomes), len(design.indexes)), np.int32)
-        joint.unpack(design, 0, cells)
-        channels, answers = layout.channels(weights, cells, design.values), design.outcomes != STUDY
+    skills = np.repeat(design.skills, np.diff(design.offsets))
+    for first in range(0, max(len(skills), 1), _SLICE):
+        own = slice(first, first + _SLICE)
+        answers = design.outcomes[own] != STUDY
+        cells = np.empty((len(answers), len(design.indexes)), np.int32)
+        joint_gradient.unpack(design, first, cells)
+        channels = layout.channels(weights, cells, design.values[own])
         # An item may have its first try under another skill, so further tries count too, but barely.
-        weight = answers * np.where(design.first_tries, 1.0, 1e-6)
+        weight = answers * np.where(design.first_tries[own], 1.0, 1e-6)
         columns = {
-            "skill": np.repeat(design.skills, np.diff(design.offsets)),
-            "item": cells[:, keys.index(("item",))] - 1
-            if ("item",) in keys
-            else np.full(len(weight), -1, np.int32),
+            "skill": skills[own],
+            "item": (cells[:, keys.index(("item",))] if ("item",) in keys else np.zeros_like(skills[own]))
+            - 1,
             "answers": answers.astype(np.int64),
             "weight": weight,
             **{name: weight * channels[:, channel] for name, channel in _AVERAGED.items()},
@@ -141,8 +144,8 @@ def _skills(
             "p_first": (ladders.starts * right).sum(axis=1),
             "start_level": (ladders.starts * np.arange(levels)).sum(axis=1),
             "mastery_level": bar,
-            "learn": (ladders.starts * ladders.up).sum(axis=1),
-            "forget": (ladders.starts * ladders.down).sum(axis=1),
+            "learn": (ladders.starts[:, :-1] * ladders.moves.diagonal(1, 1, 2)).sum(axis=1),
+            "forget": (ladders.starts[:, 1:] * ladders.moves.diagonal(-1, 1, 2)).sum(axis=1),
             "answers": np.append(tallies[:, forest.ANSWERS], 0).astype(np.int64),
             "learners": np.append(tallies[:, forest.SEQUENCES], 0).astype(np.int64),
             "doubtful": doubts(tallies, of_the_fit).extend_constant(None, 1),

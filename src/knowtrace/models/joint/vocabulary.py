@@ -9,7 +9,7 @@ import polars as pl
 
 from knowtrace.data.cells import numbers
 from knowtrace.data.frames import as_text
-from knowtrace.data.labels import BLANK, Labels, positions
+from knowtrace.data.labels import BLANK, Labels, in_one_spelling, positions
 from knowtrace.data.log import RIGHT, SKILL_JOINER, WRONG, Log
 from knowtrace.errors import InputError
 from knowtrace.kernels import context, grouping
@@ -210,8 +210,8 @@ def read_signals(
 
 def joined_sets(cells: pl.Series) -> pl.Series:
     """One spelling for each cell that has several skills, and null for a cell with one."""
-    parts = cells.str.split(SKILL_JOINER).list.unique().list.sort()
-    return parts.list.join(SKILL_JOINER).set(parts.list.len() < 2, None)
+    spelt = in_one_spelling(cells)
+    return spelt.set(~spelt.str.contains(SKILL_JOINER, literal=True), None)
 
 
 def covariate_numbers(log: Log, name: str) -> Floats:

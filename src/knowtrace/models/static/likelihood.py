@@ -11,7 +11,7 @@ from knowtrace import progress
 from knowtrace.kernels import marginal
 from knowtrace.kernels.jit import Codes, Floats, Offsets, Outcomes
 from knowtrace.kernels.marginal import GUESSING, SLOPE, Answers
-from knowtrace.models.lbfgs import Climber, dot
+from knowtrace.models.lbfgs import OVERLAP, Climber, dot
 from knowtrace.models.workers import Workers, even_cuts
 
 MAX_ITERATIONS = 1000
@@ -35,7 +35,7 @@ class MarginalLikelihood:
                 offsets[cut[0] : cut[1] + 1] - own.start, outcomes[own], codes.astype(np.int32), windows
             )
 
-        self.answers, self.sequences, self._workers = len(outcomes), len(offsets) - 1, workers
+        self.answers, self.sequences, self.workers = len(outcomes), len(offsets) - 1, workers
         self._pieces = workers.map(piece, even_cuts(offsets, _SMALLEST_PIECE, _LARGEST_PIECE))
 
     def at(self, values: Floats) -> tuple[float, Floats]:
@@ -43,7 +43,7 @@ class MarginalLikelihood:
         curves = curves_of(values)
 
         results, gradient = (
-            self._workers.map(partial(_evaluate, curves, False), self._pieces),
+            self.workers.map(partial(_evaluate, curves, False), self._pieces),
             np.zeros_like(values),
         )
         for (used, _), (_, slopes) in zip(self._pieces, results, strict=True):
@@ -60,7 +60,7 @@ class MarginalLikelihood:
     def information(self, values: Floats) -> Floats:
         """(curves, 3, 3): Fisher's information on each curve's values, were the other curves known."""
         curves, information = curves_of(values), np.zeros((values.shape[1], 3, 3))
-        results = self._workers.map(partial(_evaluate, curves, True), self._pieces)
+        results = self.workers.map(partial(_evaluate, curves, True), self._pieces)
         for (used, _), (_, squares) in zip(self._pieces, results, strict=True):
             information[used] += squares
         slopes, _, guessing = curves.T
@@ -135,7 +135,13 @@ def maximise(likelihood: MarginalLikelihood, tyings: list[Tying], max_iterations
             deviations, deviations
         ) / 2, design.T @ gradient.ravel() - prior.T @ deviations
 
-    climber = Climber(posterior, first, np.zeros(len(first)), curvature + prior.power(2).sum(axis=0) + 0.01)
+    climber = Climber(
+        posterior,
+        first,
+        np.zeros(len(first)),
+        OVERLAP * (curvature + prior.power(2).sum(axis=0) + 0.01),
+        likelihood.workers,
+    )
     # A long log's last digits cost the most and mean the least, while a short test's are wanted exactly.
     tolerance = likelihood.answers * min(likelihood.answers * 1e-12, 1e-7)
     gains: list[float] = []
