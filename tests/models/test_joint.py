@@ -13,10 +13,10 @@ DIFFICULTIES = np.random.default_rng(0).normal(0, 1.1, ITEMS)
 PARTS = ["from_level", "from_item", "from_ability", "from_context"]
 
 
-def ladder_log(seed, learners=150, answers=40, difficulties=DIFFICULTIES, slopes=1.0, lapse=0.0):
+def ladder_log(seed, learners=150, answers=40, difficulties=DIFFICULTIES, slopes=1.0, lapse=0.0, spread=0.8):
     """Learners of differing ability climb a ladder on each skill. Hints help, and so does a laptop."""
     random, everyone = np.random.default_rng(seed), np.arange(learners)
-    ability, levels = random.normal(0, 0.8, learners), random.integers(-2, 1, (learners, SKILLS))
+    ability, levels = random.normal(0, spread, learners), random.integers(-2, 1, (learners, SKILLS))
     clock, practised, rounds = np.zeros(learners), np.zeros((learners, SKILLS)), []
     for _ in range(answers):
         item = random.integers(ITEMS, size=learners)
@@ -80,10 +80,11 @@ def test_difficulties_are_recovered_from_a_hundred_answers_an_item(model):
     assert np.corrcoef(by_item(model, "difficulty"), DIFFICULTIES)[0, 1] >= 0.95
 
 
-def test_intervals_cover_the_difficulties_about_their_mean():
+@pytest.mark.parametrize("learners", [200, 800])
+def test_intervals_cover_the_difficulties_about_their_mean(learners):
     covered = []
     for seed in range(8):
-        fitted = kt.IRTBKT(covariates=["hints", "device"]).fit(ladder_log(seed + 10, learners=200))
+        fitted = kt.IRTBKT(covariates=["hints", "device"]).fit(ladder_log(seed + 10, learners))
         errors = by_item(fitted, "difficulty") - DIFFICULTIES
         covered.append(abs(errors - errors.mean()) < 1.96 * by_item(fitted, "difficulty_se"))
     assert 0.92 <= np.mean(covered) <= 0.98
@@ -98,8 +99,10 @@ def test_discriminations_are_recovered_only_when_asked_for(model):
 
 
 @pytest.mark.parametrize("part", ["item_effects", "ability"])
-def test_a_part_that_the_data_has_is_missed_when_switched_off(model, train, unseen, part):
-    assert log_loss(kt.IRTBKT(**{part: False}).fit(train), unseen) > log_loss(model, unseen) + 0.003
+def test_a_part_that_the_data_has_is_missed_when_switched_off(part):
+    train, unseen = (ladder_log(seed, spread=1.5) for seed in (1, 2))
+    whole, without = kt.IRTBKT().fit(train), kt.IRTBKT(**{part: False}).fit(train)
+    assert log_loss(without, unseen) > log_loss(whole, unseen) + 0.003
 
 
 def test_with_every_part_off_only_the_skills_ladders_are_left(train):

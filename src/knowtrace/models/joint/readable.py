@@ -17,6 +17,8 @@ from knowtrace.models.pieces import Pieces
 
 # About how far learners differ on a skill, in logits.
 _LEARNER_SPREAD = 1.5
+# A skill with harder items looks much like one whose learners start lower, however many of them there are.
+_SKILL_BLUR = 0.1
 _SLICE = 1 << 16
 _AVERAGED = {"own": ITEM, "context": CONTEXT, "slope": SLOPE, "guess": GUESS}
 
@@ -101,7 +103,8 @@ def _items(pairs: pl.DataFrame, layout: Layout, curvature: Floats, learners: Flo
         first_tries = (items["weight"] / items["answers"]).to_numpy()
         own = 1 / (curvature[layout.blocks["item"]] * first_tries + precision)
         # Easier items and abler learners look alike, so items share the error of their learners' mean.
-        errors = np.sqrt(own + _LEARNER_SPREAD**2 / learners[usual_skills.to_numpy()])
+        shared = _LEARNER_SPREAD**2 / learners + _SKILL_BLUR**2 * (len(learners) > 1)
+        errors = np.sqrt(own + shared[usual_skills.to_numpy()])
     return items.select(
         usual_skills,
         "difficulty",
