@@ -7,8 +7,7 @@ import polars as pl
 
 from benchmarks import harness
 from knowtrace.evaluation.metrics import score
-from knowtrace.models.base import MASTERY_THRESHOLD, MIN_ANSWERS
-from knowtrace.models.names import MODEL_NAMES
+from knowtrace.models.names import MASTERY_THRESHOLD, MIN_ANSWERS, MODEL_NAMES
 from knowtrace.models.registry import make_model
 from knowtrace.models.tracing import is_mastered
 

@@ -19,7 +19,7 @@ import polars as pl
 import knowtrace as kt
 from benchmarks import harness
 from benchmarks.timing import ROOT, timed
-from knowtrace.data.tables import to_pandas
+from knowtrace.data.frames import to_pandas
 from knowtrace.evaluation.metrics import score
 
 # By pyBKT's name: its options, and ours.

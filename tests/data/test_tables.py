@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 
 from knowtrace import InputError
-from knowtrace.data.tables import EXCEL_ROWS, read_table, to_pandas, write_csv, write_table
+from knowtrace.data.frames import to_pandas
+from knowtrace.data.tables import EXCEL_ROWS, read_table, write_csv, write_table
 
 IDS = [
     "=1+1",

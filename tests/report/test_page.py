@@ -61,7 +61,7 @@ def test_every_model_gives_a_page_whose_lines_end_at_its_mastery(name, demo_log)
 
 
 def test_the_same_log_gives_the_same_page_from_pandas_too(demo_log, demo_report):
-    from knowtrace.data.tables import to_pandas
+    from knowtrace.data.frames import to_pandas
 
     assert demo_report.model.name == DEFAULT_MODEL
     assert kt.report(to_pandas(demo_log)).html == demo_report.html

@@ -13,10 +13,12 @@ from knowtrace.cli.cluster import (
     results_folder,
     uses_cluster,
 )
-from knowtrace.cli.console import counted, emit, note
+from knowtrace.cli.console import emit, note
 from knowtrace.cli.inputs import joint_model, load_model, read
 from knowtrace.cli.options import LogFiles, MinAnswers, ModelFile, TableOutput, Threads, Threshold
-from knowtrace.data.options import ReadOptions, listing
+from knowtrace.data.options import ReadOptions
+from knowtrace.models.names import MASTERY_THRESHOLD, MIN_ANSWERS
+from knowtrace.wording import counted, listing
 
 if TYPE_CHECKING:
     from knowtrace.data.log import Log
@@ -67,8 +69,8 @@ def mastery(
     log: LogFiles,
     reader: ReadOptions,
     output: TableOutput = None,
-    threshold: Threshold = 0.95,
-    min_answers: MinAnswers = 3,
+    threshold: Threshold = MASTERY_THRESHOLD,
+    min_answers: MinAnswers = MIN_ANSWERS,
     threads: Threads = None,
     scheduler: Scheduler = None,
     partition_mb: PartitionSize = None,

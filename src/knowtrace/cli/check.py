@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from knowtrace.cli.console import counted, inert, note
+from knowtrace.cli.console import inert, note
 from knowtrace.cli.options import LogFiles
 from knowtrace.cli.paths import table_output
-from knowtrace.data.options import ReadOptions, flag, listing
+from knowtrace.data.options import ReadOptions, flag
 from knowtrace.errors import InputError
+from knowtrace.wording import counted, listing
 
 if TYPE_CHECKING:
     from knowtrace.data.log import Log

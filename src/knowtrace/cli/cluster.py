@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from knowtrace.cli.console import counted, note
+from knowtrace.cli.console import note
 from knowtrace.cli.inputs import pass_on
 from knowtrace.errors import InputError
+from knowtrace.wording import counted
 
 if TYPE_CHECKING:
     from knowtrace.cluster.connection import Cluster

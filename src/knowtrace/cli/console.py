@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from knowtrace.data.options import counted as counted
 from knowtrace.progress import report, watched_by
+from knowtrace.wording import counted
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from knowtrace.cli.cluster import PartitionSize, Scheduler, connected, uses_cluster
-from knowtrace.cli.console import counted, note
+from knowtrace.cli.console import note
 from knowtrace.cli.inputs import is_table, left_out, read
 from knowtrace.cli.model_options import ModelOptions, new_model
 from knowtrace.cli.options import LogFiles, ModelName
-from knowtrace.data.options import ReadOptions, listing
+from knowtrace.data.options import ReadOptions
 from knowtrace.errors import InputError
 from knowtrace.models.names import DEFAULT_MODEL
+from knowtrace.wording import counted, listing
 
 if TYPE_CHECKING:
     from knowtrace.models.base import Model

@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from knowtrace.cli.console import counted, note
+from knowtrace.cli.console import note
 from knowtrace.data.options import ReadOptions
 from knowtrace.data.sources import SUFFIXES
 from knowtrace.errors import InputError, ReadingNote
 from knowtrace.progress import report
+from knowtrace.wording import counted
 
 if TYPE_CHECKING:
     from knowtrace.data.log import Log, Reading

@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from knowtrace.cli.console import counted, emit, note
+from knowtrace.cli.console import emit, note
 from knowtrace.errors import InputError
 from knowtrace.models.names import DEFAULT_MODEL
+from knowtrace.wording import counted
 
 
 def kddcup(

@@ -10,7 +10,7 @@ from knowtrace.cli.inputs import load_model, read
 from knowtrace.cli.options import LogFiles, MinAnswers, Threshold
 from knowtrace.cli.paths import check_output
 from knowtrace.data.options import ReadOptions
-from knowtrace.models.names import DEFAULT_MODEL, MODEL_NAMES
+from knowtrace.models.names import DEFAULT_MODEL, MASTERY_THRESHOLD, MIN_ANSWERS, MODEL_NAMES
 
 
 def report(
@@ -37,8 +37,8 @@ def report(
         Path | None, typer.Option(metavar="FILE", help="Show only the learners that this file lists.")
     ] = None,
     title: Annotated[str | None, typer.Option(help="The page's heading.")] = None,
-    threshold: Threshold = 0.95,
-    min_answers: MinAnswers = 3,
+    threshold: Threshold = MASTERY_THRESHOLD,
+    min_answers: MinAnswers = MIN_ANSWERS,
 ) -> None:
     """Write a page that says who needs help, with what, and how far to trust that.
 

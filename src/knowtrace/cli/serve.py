@@ -7,12 +7,14 @@ from typing import Annotated
 
 import typer
 
-from knowtrace.cli.console import counted, emit, note
+from knowtrace.cli.console import emit, note
 from knowtrace.cli.inputs import load_model, read
 from knowtrace.cli.options import LogFiles, MinAnswers, ModelFile, TableOutput, Threshold
 from knowtrace.cli.paths import check_output
 from knowtrace.data.options import ReadOptions
 from knowtrace.errors import InputError
+from knowtrace.models.names import MASTERY_THRESHOLD, MIN_ANSWERS
+from knowtrace.wording import counted
 
 DEFAULT_STORE = "sqlite:///knowtrace.db"
 
@@ -51,8 +53,8 @@ def serve(
     prerequisites: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A table with the columns skill and prerequisite.")
     ] = None,
-    threshold: Threshold = 0.95,
-    min_answers: MinAnswers = 3,
+    threshold: Threshold = MASTERY_THRESHOLD,
+    min_answers: MinAnswers = MIN_ANSWERS,
     workers: Annotated[int, typer.Option(min=1, max=256, help="How many processes to serve with.")] = 1,
 ) -> None:
     """Track learners for a tutor, over HTTP.

@@ -9,8 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from knowtrace.data.frames import as_text, pandas_values, to_pandas
-from knowtrace.data.labels import SKILL_JOINER as SKILL_JOINER
-from knowtrace.data.labels import Labels, in_one_spelling, positions
+from knowtrace.data.labels import SKILL_JOINER, Labels, in_one_spelling, positions
 from knowtrace.data.places import Places
 
 if TYPE_CHECKING:

@@ -1,8 +1,7 @@
 """The options of `read_log`, declared once. Imports nothing heavy, so that `--help` can list them."""
 
 import os
-from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
+from collections.abc import Sequence
 from typing import Annotated, Literal, TypeAlias, TypedDict
 
 FilePath: TypeAlias = str | os.PathLike[str]
@@ -42,23 +41,6 @@ class ReadOptions(TypedDict, total=False):
     date_order: Annotated[DateOrder | None, "Whether 01/02/2024 has the day or the month first."]
     encoding: Annotated[str | None, "The encoding of a text file, such as cp1252 or gb18030."]
     sheet: Annotated[str | None, "The sheet to read from a workbook."]
-
-
-def suggestion(name: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the choice nearest to a misspelt name, or nothing."""
-    by_case = {choice.casefold(): choice for choice in choices}
-    close = get_close_matches(name.casefold(), by_case, 1)
-    return f" Did you mean {by_case[close[0]]!r}?" if close else ""
-
-
-def listing(names: Iterable[str], most: int = 20) -> str:
-    """Names for a message, cut short if there are many."""
-    shown = [repr(name[:60]) for name in names]
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def flag(option: str) -> str:

@@ -17,12 +17,13 @@ from knowtrace.data.frames import is_pandas, pandas_values
 from knowtrace.data.headers import distinct_names
 from knowtrace.data.layouts.layout import JOIN
 from knowtrace.data.log import COLUMNS, Log, Reading, Table, stacked
-from knowtrace.data.options import DateOrder, Files, Format, ReadOptions, flag, listing, suggestion
+from knowtrace.data.options import DateOrder, Files, Format, ReadOptions, flag
 from knowtrace.data.rows import draft_of
 from knowtrace.data.several import reconcile
 from knowtrace.data.skills_map import apply_skills_map, give_one_skill
 from knowtrace.data.sources import files_of
 from knowtrace.errors import InputError, ReadingNote, UnknownOptionError
+from knowtrace.wording import listing, suggestion
 
 Source: TypeAlias = Log | Files | Table | pl.LazyFrame
 

@@ -15,9 +15,10 @@ from knowtrace.data.labels import SKILL_JOINER
 from knowtrace.data.layouts import layout_of
 from knowtrace.data.layouts.gradebooks import SUMMARY_ROWS
 from knowtrace.data.layouts.layout import Layout, lacking, misspelling
-from knowtrace.data.options import ReadOptions, listing
+from knowtrace.data.options import ReadOptions
 from knowtrace.data.times import AmbiguousDate, in_zones, on_dates, ranks, times
 from knowtrace.errors import InputError
+from knowtrace.wording import listing
 
 _KINDS: dict[str, Kind] = {"correct": "score", "time": "number", "order": "number", "id": "other"}
 _JOINERS = {"skill": SKILL_JOINER, "learner": " ", "time": " "}

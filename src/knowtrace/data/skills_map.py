@@ -13,9 +13,10 @@ from knowtrace.data.frames import as_text, text_column
 from knowtrace.data.headers import ROLES, key
 from knowtrace.data.labels import SKILL_JOINER
 from knowtrace.data.log import Log
-from knowtrace.data.options import ReadOptions, flag, listing
+from knowtrace.data.options import ReadOptions, flag
 from knowtrace.data.tables import read_placed_table
 from knowtrace.errors import InputError
+from knowtrace.wording import listing
 
 ONE_SKILL = "all"
 _NO_SKILLS = (

@@ -10,7 +10,6 @@ from knowtrace.data.cells import trimmed
 from knowtrace.data.formats import open_sheet
 from knowtrace.data.formulas import escaped
 from knowtrace.data.frames import as_text, from_pandas, is_pandas
-from knowtrace.data.frames import to_pandas as to_pandas
 from knowtrace.data.options import FilePath, ReadOptions
 from knowtrace.data.places import Places
 from knowtrace.errors import InputError

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from knowtrace.data.log import Log, Table
-from knowtrace.data.options import suggestion
 from knowtrace.data.read import Source, read_log
 from knowtrace.errors import InputError, UnknownOptionError
 from knowtrace.evaluation import splits
@@ -17,6 +16,7 @@ from knowtrace.evaluation.entrants import Models, entrants, outside_predictions,
 from knowtrace.evaluation.metrics import SCORES, Floats, Metric
 from knowtrace.models.base import Model, check_choice, check_whole
 from knowtrace.models.names import DEFAULT_MODEL
+from knowtrace.wording import suggestion
 
 DEFAULT_MODELS = sorted({"bkt", DEFAULT_MODEL})
 MOST_FOLDS = 10_000

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from knowtrace.data.frames import to_pandas
 from knowtrace.data.labels import BLANK
 from knowtrace.data.log import Log, Table
-from knowtrace.data.tables import to_pandas
 from knowtrace.errors import InputError
 from knowtrace.evaluation.bootstrap import Resampling
 from knowtrace.evaluation.metrics import Floats, Metric, calibration_table, score_groups

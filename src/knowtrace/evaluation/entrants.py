@@ -13,13 +13,13 @@ from knowtrace.data.cells import among, numbers
 from knowtrace.data.frames import is_pandas
 from knowtrace.data.headers import key
 from knowtrace.data.log import Log
-from knowtrace.data.options import listing, suggestion
 from knowtrace.data.tables import read_table
 from knowtrace.errors import InputError
 from knowtrace.evaluation.metrics import Floats
 from knowtrace.models.base import Model
 from knowtrace.models.registry import make_model
 from knowtrace.progress import report, watched_by
+from knowtrace.wording import listing, suggestion
 
 Models: TypeAlias = str | Model | Sequence[str | Model] | Mapping[str, str | Model]
 

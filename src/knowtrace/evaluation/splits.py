@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from knowtrace.data.labels import BLANK
 from knowtrace.data.log import RIGHT, WRONG, Log
-from knowtrace.data.options import counted, listing
 from knowtrace.errors import InputError
+from knowtrace.wording import counted, listing
 
 NEVER_TESTED = 0
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from knowtrace.data.labels import SKILL_JOINER
-from knowtrace.data.options import listing
 from knowtrace.data.tables import read_placed_table
 from knowtrace.errors import InputError
 from knowtrace.live import fields
 from knowtrace.live.errors import FieldError
 from knowtrace.models.base import Model
+from knowtrace.wording import listing
 
 
 class Item(NamedTuple):

@@ -22,8 +22,9 @@ from knowtrace.live.recommending import Adviser, Policy, Recommendation
 from knowtrace.live.sql import SqlStore
 from knowtrace.live.states import States
 from knowtrace.live.store import Store
-from knowtrace.models.base import MASTERY_THRESHOLD, MIN_ANSWERS, Model, check_mastery_rule
+from knowtrace.models.base import Model, check_mastery_rule
 from knowtrace.models.following.follower import Answer
+from knowtrace.models.names import MASTERY_THRESHOLD, MIN_ANSWERS
 from knowtrace.models.tracing import is_mastered
 
 MOST_CACHED_LEARNERS = 50_000

@@ -10,19 +10,18 @@ from typing import Any, Self
 
 import polars as pl
 
+from knowtrace.data.frames import to_pandas
 from knowtrace.data.log import Log, Table
-from knowtrace.data.options import listing, suggestion
 from knowtrace.data.read import Source, read_log
-from knowtrace.data.tables import to_pandas
 from knowtrace.errors import ForeignOptionError, InputError, ReadingNote
 from knowtrace.models import model_file, tracing
 from knowtrace.models.display import model_html
 from knowtrace.models.fitted import Census, Fit, FitSummary, Parameters
 from knowtrace.models.intervals import ERROR, with_intervals
+from knowtrace.models.names import MASTERY_THRESHOLD, MIN_ANSWERS
 from knowtrace.models.workers import Workers
+from knowtrace.wording import listing, suggestion
 
-MASTERY_THRESHOLD = 0.95
-MIN_ANSWERS = 3
 MOST_THREADS = 1024
 UNUSED_HISTORY = (
     "The history is not used: a file with no learner ids cannot say who in it is who in another. "

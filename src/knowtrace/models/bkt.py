@@ -10,7 +10,6 @@ import polars as pl
 
 from knowtrace.data.frames import is_pandas
 from knowtrace.data.log import Log, Table
-from knowtrace.data.options import counted, listing
 from knowtrace.data.read import Source, read_log
 from knowtrace.errors import InputError, ReadingNote
 from knowtrace.kernels.ascent import Problem
@@ -27,6 +26,7 @@ from knowtrace.models.classic.two_state import Likelihood, Sequences, Trees
 from knowtrace.models.fitted import Fit, Parameters
 from knowtrace.models.steps import shards_of
 from knowtrace.models.workers import Workers
+from knowtrace.wording import counted, listing
 
 # How many observations the skill's value is worth, unless `shrinkage` says.
 SHRINKAGE = {

@@ -5,9 +5,9 @@ from html import escape
 
 import polars as pl
 
-from knowtrace.data.options import counted
 from knowtrace.models.fitted import FitSummary, Parameters
 from knowtrace.models.intervals import ERROR
+from knowtrace.wording import counted
 
 MOST_SKILLS_SHOWN = 20
 

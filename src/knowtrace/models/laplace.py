@@ -8,7 +8,6 @@ import polars as pl
 
 from knowtrace.data.cells import numbers
 from knowtrace.data.labels import BLANK, positions
-from knowtrace.data.options import listing, suggestion
 from knowtrace.data.tables import read_placed_table
 from knowtrace.errors import InputError
 from knowtrace.kernels.forest import ANSWERS, RIGHTS
@@ -16,6 +15,7 @@ from knowtrace.kernels.jit import Floats
 from knowtrace.models.base import check_number, check_whole
 from knowtrace.models.evidence import Evidence
 from knowtrace.models.item_bank import CURVE, ItemBank
+from knowtrace.wording import listing, suggestion
 
 LEVELS, DELTA = 7, 2.0
 MOST_LEVELS = 32

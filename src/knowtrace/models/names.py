@@ -1,4 +1,4 @@
-"""What the models are called on the command line and in model files. Imports nothing heavy."""
+"""What the models are called, and the defaults that the command line shows. Imports nothing heavy."""
 
 # name: (module, class, the options that the name stands for)
 MODELS: dict[str, tuple[str, str, dict[str, object]]] = {
@@ -11,3 +11,5 @@ MODELS: dict[str, tuple[str, str, dict[str, object]]] = {
 }
 MODEL_NAMES = tuple(MODELS)
 DEFAULT_MODEL = "irt-bkt"
+MASTERY_THRESHOLD = 0.95
+MIN_ANSWERS = 3

@@ -6,11 +6,11 @@ from typing import Any
 
 from polars.exceptions import PolarsError
 
-from knowtrace.data.options import listing, suggestion
 from knowtrace.errors import ForeignOptionError, InputError
 from knowtrace.models import model_file
 from knowtrace.models.base import Model
 from knowtrace.models.names import MODEL_NAMES, MODELS
+from knowtrace.wording import listing, suggestion
 
 
 def make_model(name: str, **options: Any) -> Model:

@@ -9,7 +9,8 @@ import polars as pl
 from knowtrace.data.cells import trimmed
 from knowtrace.data.forks import refuse_broken_fork
 from knowtrace.data.frames import text_column
-from knowtrace.data.log import SKILL_JOINER, Log
+from knowtrace.data.labels import SKILL_JOINER
+from knowtrace.data.log import Log
 from knowtrace.errors import InputError
 from knowtrace.kernels import hindsight
 from knowtrace.kernels.jit import Codes, Outcomes

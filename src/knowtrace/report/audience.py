@@ -14,9 +14,10 @@ from knowtrace.data.headers import NAMES, key
 from knowtrace.data.layouts.gradebooks import FULL_NAMES
 from knowtrace.data.layouts.layout import JOIN
 from knowtrace.data.log import Log
-from knowtrace.data.options import FilePath, flag, listing, suggestion
+from knowtrace.data.options import FilePath, flag
 from knowtrace.data.tables import read_table
 from knowtrace.errors import InputError
+from knowtrace.wording import listing, suggestion
 
 Roster: TypeAlias = FilePath | Iterable[object]
 Mask: TypeAlias = NDArray[np.bool_]

@@ -9,11 +9,11 @@ import numpy as np
 from knowtrace.data.findings import alike
 from knowtrace.data.labels import BLANK
 from knowtrace.data.log import QUESTION, Log
-from knowtrace.data.options import counted, listing
 from knowtrace.evaluation.splits import answered, first_answers
 from knowtrace.report.audience import Mask
 from knowtrace.report.mastery_map import MOST_SKILLS
 from knowtrace.report.study import Study
+from knowtrace.wording import counted, listing
 
 _MOST_RANGES, _MOST_FILES, _MOST_NOTES = 8, 3, 20
 

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 from markupsafe import Markup
 
-from knowtrace.data.options import counted
 from knowtrace.report.items import ODDITIES
 from knowtrace.report.markup import COLOURS, escaped, percent, whole
+from knowtrace.wording import counted
 
 WIDTH = 320
 MOST_ANSWERS_DRAWN = 120

@@ -8,8 +8,8 @@ import jinja2
 import polars as pl
 from markupsafe import Markup
 
-from knowtrace.data.options import counted
 from knowtrace.report.standing import HELP_MASTERY
+from knowtrace.wording import counted
 
 # Blue and orange stay apart under every common colour blindness. Shape or lightness says the same again.
 COLOURS = {

@@ -11,10 +11,11 @@ from markupsafe import Markup
 
 from knowtrace.data.findings import FEW_LEARNERS
 from knowtrace.data.log import Log
-from knowtrace.data.options import FilePath, counted, listing, suggestion
+from knowtrace.data.options import FilePath
 from knowtrace.data.read import Source, read_log
 from knowtrace.errors import InputError
-from knowtrace.models.base import MASTERY_THRESHOLD, MIN_ANSWERS, Model
+from knowtrace.models.base import Model
+from knowtrace.models.names import MASTERY_THRESHOLD, MIN_ANSWERS
 from knowtrace.models.trajectories import trajectories
 from knowtrace.report import charts
 from knowtrace.report.audience import clean_ids, full_names, rows_of
@@ -27,6 +28,7 @@ from knowtrace.report.page import PAGE_SUFFIXES, write_text
 from knowtrace.report.standing import Standing
 from knowtrace.report.study import models_learning, with_skills
 from knowtrace.report.trust import held_out
+from knowtrace.wording import counted, listing, suggestion
 
 MOST_ROWS, MOST_PANELS = 100, 24
 

@@ -12,8 +12,8 @@ from knowtrace.data.options import FilePath, ReadOptions, flag
 from knowtrace.data.read import Source, read_log
 from knowtrace.errors import InputError
 from knowtrace.files import replacing
-from knowtrace.models.base import MASTERY_THRESHOLD, MIN_ANSWERS, Model, check_mastery_rule
-from knowtrace.models.names import DEFAULT_MODEL
+from knowtrace.models.base import Model, check_mastery_rule
+from knowtrace.models.names import DEFAULT_MODEL, MASTERY_THRESHOLD, MIN_ANSWERS
 from knowtrace.models.registry import load, make_model
 from knowtrace.report import audience
 from knowtrace.report.layout import Setting, laid_out

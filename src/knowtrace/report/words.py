@@ -6,10 +6,10 @@ from typing import Any
 import polars as pl
 from markupsafe import Markup
 
-from knowtrace.data.options import counted
 from knowtrace.report.markup import percent
 from knowtrace.report.standing import Standing
 from knowtrace.report.trust import Trust
+from knowtrace.wording import counted
 
 _HARD_SHARE = 0.2
 

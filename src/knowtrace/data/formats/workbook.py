@@ -9,9 +9,10 @@ import polars as pl
 from knowtrace.data.formats.sheet import Sheet, named_keys, refusing, sheet_of
 from knowtrace.data.formats.text import CHUNK, File
 from knowtrace.data.headers import HEAD_ROWS, header_row, key, roles_named
-from knowtrace.data.options import ReadOptions, flag, listing
+from knowtrace.data.options import ReadOptions, flag
 from knowtrace.data.places import Places
 from knowtrace.errors import InputError
+from knowtrace.wording import listing
 
 MAX_UNPACKED = 1 << 30
 MAX_CELLS = 50_000_000

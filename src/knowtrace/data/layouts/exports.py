@@ -12,8 +12,9 @@ from knowtrace.data.frames import as_text
 from knowtrace.data.headers import key
 from knowtrace.data.layouts.layout import Layout, titled
 from knowtrace.data.log import WRONG
-from knowtrace.data.options import flag, listing
+from knowtrace.data.options import flag
 from knowtrace.errors import InputError
+from knowtrace.wording import listing
 
 
 def _other(draft: Draft, title: str) -> pl.Series | None:

@@ -22,8 +22,9 @@ from knowtrace.data.formats.sheet import Sheet
 from knowtrace.data.frames import as_text
 from knowtrace.data.headers import NAMES, ROLES, key
 from knowtrace.data.layouts.layout import Layout, lacking, misspelling
-from knowtrace.data.options import ReadOptions, flag, listing
+from knowtrace.data.options import ReadOptions, flag
 from knowtrace.errors import InputError
+from knowtrace.wording import listing
 
 _FULL_MARKS_ROWS = ("points possible", "max points", "max score", "max marks", "full marks", "out of", "满分")
 _SKILL_ROWS = ("skill", "skills", "topic", "standard", "objective", "知识点", "考点")

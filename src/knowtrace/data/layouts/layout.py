@@ -10,8 +10,9 @@ from knowtrace.data.draft import Draft, Origins
 from knowtrace.data.formats.sheet import Sheet
 from knowtrace.data.headers import NAMES, key
 from knowtrace.data.log import COLUMNS
-from knowtrace.data.options import ReadOptions, flag, listing, suggestion
+from knowtrace.data.options import ReadOptions, flag
 from knowtrace.errors import InputError
+from knowtrace.wording import listing, suggestion
 
 JOIN = " + "
 

@@ -10,12 +10,12 @@ import polars as pl
 from knowtrace.data.cells import trimmed
 from knowtrace.data.frames import cell_text
 from knowtrace.data.labels import BLANK, positions
-from knowtrace.data.options import listing, suggestion
 from knowtrace.errors import InputError
 from knowtrace.kernels.ascent import PLATEAU_LIMIT, Problem
 from knowtrace.kernels.forest import FORGET, GUESS, LEARN, SLIP
 from knowtrace.kernels.jit import Codes, Floats
 from knowtrace.models.base import check_choice, check_number
+from knowtrace.wording import listing, suggestion
 
 PARAMETER_NAMES = ("prior", "learn", "guess", "slip", "forget")
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from knowtrace.data.labels import BLANK, SKILL_JOINER, positions
 from knowtrace.data.log import Log
-from knowtrace.data.options import flag, suggestion
+from knowtrace.data.options import flag
 from knowtrace.errors import InputError
 from knowtrace.kernels.forest import FORGET
 from knowtrace.kernels.jit import Floats
@@ -17,6 +17,7 @@ from knowtrace.models.classic.classes import FIRST_ANSWER, Tie
 from knowtrace.models.classic.limits import PARAMETER_NAMES, Setting, by_skill, places
 from knowtrace.models.classic.parameters import BKTParameters
 from knowtrace.models.classic.solvers import STARTS
+from knowtrace.wording import suggestion
 
 BY_COLUMN = ("prior_by", "learn_by", "learn_by_pair", "guess_slip_by")
 

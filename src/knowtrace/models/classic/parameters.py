@@ -13,12 +13,12 @@ from knowtrace.kernels.ascent import PLATEAU_LIMIT
 from knowtrace.kernels.chain import MARGIN, Ladder
 from knowtrace.kernels.forest import ANSWERS, FORGET, GUESS, LEARN, PRIOR, SEQUENCES, SLIP
 from knowtrace.kernels.jit import RIGHT, Codes, Flags, Floats
-from knowtrace.models.base import MASTERY_THRESHOLD
 from knowtrace.models.classic.classes import FIRST_ANSWERS, TIED, Lookup, Tie
 from knowtrace.models.classic.limits import PARAMETER_NAMES, plateau
 from knowtrace.models.doubts import doubts
 from knowtrace.models.fitted import Planner
 from knowtrace.models.intervals import ERROR
+from knowtrace.models.names import MASTERY_THRESHOLD
 from knowtrace.models.tabular import NOTHING, OUTCOME, Ids, TabularParameters, Ties, previous
 
 OFFSET_PARAMETERS = (PRIOR, LEARN)

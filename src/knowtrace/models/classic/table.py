@@ -8,21 +8,21 @@ import polars as pl
 
 from knowtrace.data.frames import is_pandas
 from knowtrace.data.headers import key
-from knowtrace.data.labels import positions
-from knowtrace.data.log import SKILL_JOINER
-from knowtrace.data.options import flag, listing
+from knowtrace.data.labels import SKILL_JOINER, positions
+from knowtrace.data.options import flag
 from knowtrace.data.places import Places
 from knowtrace.data.tables import read_placed_table
 from knowtrace.errors import InputError
 from knowtrace.kernels.forest import FORGET, GUESS, LEARN, PRIOR, SLIP
 from knowtrace.kernels.jit import Flags, Floats
-from knowtrace.models.base import MASTERY_THRESHOLD
 from knowtrace.models.classic import options as bkt_options
 from knowtrace.models.classic import pybkt_table
 from knowtrace.models.classic.classes import FIRST_ANSWERS, TIED, Tie
 from knowtrace.models.classic.limits import PARAMETER_NAMES, plateau
 from knowtrace.models.classic.parameters import BKTParameters, pooled
 from knowtrace.models.doubts import joined
+from knowtrace.models.names import MASTERY_THRESHOLD
+from knowtrace.wording import listing
 
 EVERY_OTHER_SKILL = "*"
 _NEEDED = ("skill", *PARAMETER_NAMES[:FORGET])

@@ -9,8 +9,8 @@ import polars as pl
 
 from knowtrace.data.cells import numbers
 from knowtrace.data.frames import as_text
-from knowtrace.data.labels import BLANK, Labels, in_one_spelling, positions
-from knowtrace.data.log import RIGHT, SKILL_JOINER, WRONG, Log
+from knowtrace.data.labels import BLANK, SKILL_JOINER, Labels, in_one_spelling, positions
+from knowtrace.data.log import RIGHT, WRONG, Log
 from knowtrace.errors import InputError
 from knowtrace.kernels import context, grouping
 from knowtrace.kernels.context import Attempts, Rates, Signals, States
