@@ -65,6 +65,11 @@ FILES = {
         "learner,skill,correct,order\n" + lines(lambda n, d=d: f"{answer(n)},{2 * n + d if n else 0}")
         for d in (0, 1)
     ],
+    "blank times in files that are out of order": [
+        "learner,skill,correct,time\n"
+        + lines(lambda n, d=d: f"{answer(n)},{n + d if n % 23 and n % 50 != 7 else ''}")
+        for d in (1000, 0)
+    ],
     "files with different columns": [
         HEADER + lines(answer),
         HEADER,

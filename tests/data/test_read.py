@@ -282,3 +282,19 @@ def test_exports_that_overlap_count_an_answer_once(saved):
     log = read_log(files)
     assert log.frame["id"].to_list() == ["e1", "e2", "e3"]
     assert log.reading.left_out == {"already in an earlier file": 1}
+
+
+@pytest.mark.parametrize("column", ["time", "order"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_blank_keeps_its_place_among_several_files(saved, rows, column, step):
+    header = f"learner,skill,correct,{column}\n"
+    files = [
+        saved(f"{header}bo,a,1,1\nbo,b,1,\nann,a,1,2\ncy,a,1,3\ndi,a,1,\n", "jan.csv"),
+        saved(f"{header}ann,b,1,101\nbo,c,1,102\nbo,d,1,\ncy,b,1,\ndi,b,1,103\n", "feb.csv"),
+        saved(f"{header}ann,d,,\nann,c,1,201\n", "mar.csv"),
+    ]
+    found = rows(files[::step], "learner", "skill")
+    by_learner = {name: "".join(skill for who, skill in found if who == name) for name, _ in found}
+    assert by_learner == {"ann": "abcd", "bo": "abcd", "cy": "ab", "di": "ab"}
+    if column == "time":
+        assert read_log(files).frame["time"].null_count() == 5

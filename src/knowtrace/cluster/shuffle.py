@@ -118,7 +118,7 @@ def _texts(draft: Draft) -> list[str]:
 
 
 def partition_of(
-    drafts: list[Draft], texts: list[Counter[str]], sort_keys: list[str], keep: Collection[str] | None
+    drafts: list[Draft], texts: list[Counter[str]], ordering: several.Ordering, keep: Collection[str] | None
 ) -> Log:
     """The partition as a log, which may have no rows."""
     copies = [_like(draft, draft.places, dict(draft.columns), draft.others) for draft in drafts]
@@ -127,7 +127,7 @@ def partition_of(
         if not copy.sheet.typed:
             copy.others = {name: c if name in text else plain_numbers(c) for name, c in copy.others.items()}
             copy.sheet.typed = True
-    several.put_in_order(copies, sort_keys)
+    several.put_in_order(copies, ordering)
     return log_of(copies, keep)
 
 

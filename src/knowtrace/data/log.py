@@ -124,7 +124,7 @@ class Log:
     @cached_property
     def seconds(self) -> NDArray[np.float64] | None:
         """Real time, NaN where a row has none; None if the log has no times."""
-        return _seconds(self.frame["time"]).to_numpy(writable=True) if self.has("time") else None
+        return in_seconds(self.frame["time"]).to_numpy(writable=True) if self.has("time") else None
 
     @cached_property
     def ranks(self) -> NDArray[np.float64] | None:
@@ -197,7 +197,7 @@ def stacked(name: str, frames: list[pl.DataFrame]) -> pl.Series:
     filled = {n: column for n, column in enumerate(columns) if column.null_count() < len(column)}
     types = {column.dtype for column in filled.values()}
     if len(types) > 1 and name == "time":
-        filled = {n: _seconds(column) for n, column in filled.items()}
+        filled = {n: in_seconds(column) for n, column in filled.items()}
     elif len(types) > 1 and (name in ID_COLUMNS or not all(t.is_numeric() or t == pl.Boolean for t in types)):
         filled = {
             n: column if column.dtype == pl.Categorical() else as_text(column) for n, column in filled.items()
@@ -211,7 +211,7 @@ def stacked(name: str, frames: list[pl.DataFrame]) -> pl.Series:
     return pl.concat([piece.to_frame() for piece in pieces], how="vertical_relaxed").to_series()
 
 
-def _seconds(time: pl.Series) -> pl.Series:
+def in_seconds(time: pl.Series) -> pl.Series:
     return time.dt.epoch("us") / 1e6 if time.dtype.is_temporal() else time.cast(pl.Float64)
 
 

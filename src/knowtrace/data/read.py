@@ -19,7 +19,7 @@ from knowtrace.data.layouts.layout import JOIN
 from knowtrace.data.log import COLUMNS, Log, Reading, Table, stacked
 from knowtrace.data.options import DateOrder, Files, Format, ReadOptions, flag
 from knowtrace.data.rows import draft_of
-from knowtrace.data.several import reconcile
+from knowtrace.data.several import Ordering, Span, put_in_order, reconcile, repeats_order
 from knowtrace.data.skills_map import apply_skills_map, give_one_skill
 from knowtrace.data.sources import files_of
 from knowtrace.errors import InputError, ReadingNote, UnknownOptionError
@@ -67,6 +67,7 @@ def read_log(
         apply_skills_map(drafts, options["skills_map"])
     if len(drafts) > 1:
         reconcile(drafts)
+    put_in_order(drafts, Ordering.of(list(map(Span.of, drafts)), lambda: repeats_order(drafts)))
     log = log_of(drafts, keep)
     announce(log.reading, len(log))
     if not in_memory:

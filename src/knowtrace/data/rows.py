@@ -56,7 +56,7 @@ def checked(draft: Draft, layout: Layout) -> Draft:
     _validate(draft, layout)
     if "id" in draft.columns:
         _merge_repeats(draft)
-    _place_blanks(draft)
+    _check_blanks(draft)
     if not sheet.typed:
         _note_respellings(draft)
     return draft
@@ -229,8 +229,8 @@ def _merge_repeats(draft: Draft) -> None:
         draft.clean_ids("skill")
 
 
-def _place_blanks(draft: Draft) -> None:
-    """An answer with no time or order keeps its place, provided that the rest stand in order."""
+def _check_blanks(draft: Draft) -> None:
+    """An answer with no time or order can keep its place only if the rest stand in order."""
     columns = draft.columns
     role = next((role for role in ("order", "time") if role in columns and columns[role].count()), None)
     if role is None or not columns[role].has_nulls():
@@ -247,9 +247,6 @@ def _place_blanks(draft: Draft) -> None:
             f"is blank, and this learner's rows are not in order, so the answer has no place. "
             f"Fill it in, or give --{role} '' ({role}='' in Python) to do without the column",
         )
-    filled = rows.select(pl.col("rank").forward_fill().backward_fill().over("learner")).to_series()
-    draft.put("order", filled.rank("dense").cast(pl.Int64))
-    draft.note(f"answers with no {role} ({blank.sum():,}) keep their place among their learner's rows.")
 
 
 def _note_respellings(draft: Draft) -> None:

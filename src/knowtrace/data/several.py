@@ -1,4 +1,4 @@
-"""Reading several files as one log."""
+"""Reading several files as one log, and giving its rows one order."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ import polars as pl
 
 from knowtrace.data.cells import distinct
 from knowtrace.data.draft import Draft
-from knowtrace.data.log import stacked
+from knowtrace.data.log import in_seconds, stacked
 
 
 def reconcile(drafts: list[Draft]) -> None:
-    """Make ids and orders that only held within each file hold across them."""
+    """Make ids that only held within each file hold across them."""
     stems = [draft.stem for draft in drafts]
     names = stems if len(set(stems)) == len(stems) else [draft.sheet.name for draft in drafts]
     gradebooks = [draft for draft in drafts if draft.unpivoted]
@@ -28,7 +28,6 @@ def reconcile(drafts: list[Draft]) -> None:
         if draft.unpivoted and quizzes:
             _prefix(draft, "item", name)
     drop_overlap(drafts)
-    put_in_order(drafts, sort_keys(list(map(Span.of, drafts)), lambda: repeats_order(drafts)))
 
 
 def _prefix(draft: Draft, role: str, name: str) -> None:
@@ -73,29 +72,64 @@ def drop_overlap(drafts: list[Draft]) -> None:
 
 
 @dataclass(frozen=True)
+class Extent:
+    """What a file has in its column of orders, or of times."""
+
+    ends: tuple[Any, ...]
+    """The lowest value and the highest, if it has any. Times are in seconds."""
+    blanks: int
+    """How many answers have none. A question with none is about now, and comes last."""
+
+    @staticmethod
+    def of(draft: Draft, role: str) -> "Extent":
+        column, correct = draft.columns.get(role), draft.columns["correct"]
+        if column is None or not column.count():
+            return Extent((), correct.count())
+        ends = column.to_frame(role).select(pl.min(role).append(pl.max(role))).to_series()
+        blanks = correct.filter(column.is_null()).count() if column.has_nulls() else 0
+        return Extent(tuple(in_seconds(ends) if role == "time" else ends), blanks)
+
+    def __add__(self, other: "Extent") -> "Extent":
+        ends = sorted(self.ends + other.ends)
+        return Extent((*ends[:1], *ends[-1:]), self.blanks + other.blanks)
+
+
+@dataclass(frozen=True)
 class Span:
     """What a file has to order its rows by."""
 
     layout: str
     rows: int
-    times: int
-    """How many rows have a time."""
-    orders: tuple[Any, ...]
-    """The lowest order and the highest, if it has any."""
+    order: Extent
+    time: Extent
 
     @staticmethod
     def of(draft: Draft) -> "Span":
-        order, time = (draft.columns.get(role, pl.Series()) for role in ("order", "time"))
-        return Span(
-            draft.layout, len(draft), time.count(), (order.min(), order.max()) if order.count() else ()
-        )
+        return Span(draft.layout, len(draft), Extent.of(draft, "order"), Extent.of(draft, "time"))
 
     def __add__(self, other: "Span") -> "Span":
         """Of two parts of one file."""
-        orders = sorted(self.orders + other.orders)
-        return Span(
-            self.layout, self.rows + other.rows, self.times + other.times, (*orders[:1], *orders[-1:])
-        )
+        return Span(self.layout, self.rows + other.rows, self.order + other.order, self.time + other.time)
+
+    def start(self, role: str) -> Any:
+        """The lowest value in a column, if the file goes by that and some answers have none."""
+        own, extent = ("order", self.order) if self.order.ends else ("time", self.time)
+        return extent.ends[0] if role == own and extent.ends and extent.blanks else None
+
+
+@dataclass(frozen=True)
+class Ordering:
+    """How the rows of all the files are to be sorted."""
+
+    keys: list[str]
+    """Nothing if the files' own orders or times will do as they are."""
+    spans: list[Span]
+
+    @staticmethod
+    def of(spans: list[Span], repeats: Callable[[], bool]) -> "Ordering":
+        keys = _sort_keys([span for span in spans if span.rows], repeats)
+        needed = len(keys) > 1 or any(span.start(key) is not None for span in spans for key in keys)
+        return Ordering(keys if needed else [], spans)
 
 
 def repeats_order(drafts: list[Draft]) -> bool:
@@ -103,28 +137,37 @@ def repeats_order(drafts: list[Draft]) -> bool:
     return _shared(drafts, "learner", "order").any()
 
 
-def sort_keys(spans: list[Span], repeats: Callable[[], bool]) -> list[str]:
-    """Nothing if the files' own orders or times cover the whole log, and otherwise what to go by."""
-    spans = [span for span in spans if span.rows]
-    ordered, timed = [bool(span.orders) for span in spans], [span.times > 0 for span in spans]
-    if len(spans) < 2 or (not any(ordered) and (all(timed) or not any(timed))):
-        return []
+def _sort_keys(spans: list[Span], repeats: Callable[[], bool]) -> list[str]:
+    ordered, timed = [bool(span.order.ends) for span in spans], [bool(span.time.ends) for span in spans]
+    if not any(ordered) and (all(timed) or not any(timed)):
+        return ["time"]
     if all(ordered):
-        ranges = sorted(span.orders for span in spans)
+        ranges = sorted(span.order.ends for span in spans)
         if all(before[1] < after[0] for before, after in pairwise(ranges)):
-            return []
+            return ["order"]
         renumbered = spans[0].layout != "long" and ranges[0][0] == ranges[1][0]
         if not renumbered and not repeats():
-            return []
-    by_time = all(span.times == span.rows for span in spans)
+            return ["order"]
+    # Where a file goes by order, its blank times were not checked to have a place.
+    by_time = all(timed) and not any(span.order.ends and span.time.blanks for span in spans)
     return ["time", "file", "order"] if by_time else ["file", "order", "time"]
 
 
-def put_in_order(drafts: list[Draft], keys: list[str]) -> None:
-    """Give the files one `order`, by some `sort_keys`."""
-    if not keys or not (drafts := [draft for draft in drafts if len(draft)]):
+def put_in_order(drafts: list[Draft], ordering: Ordering) -> None:
+    """Give the files one `order`, if they need it."""
+    if not (keys := ordering.keys) or not any(map(len, drafts)):
         return
     rows = _stack(drafts, "order", "time")
+    for role in ("order", "time"):
+        starts = [span.start(role) for span in ordering.spans]
+        if any(start is not None for start in starts):
+            rows = rows.with_columns(_filled(drafts, role, starts))
+        for draft, span, start in zip(drafts, ordering.spans, starts, strict=True):
+            if start is not None:
+                blanks = (span.order if role == "order" else span.time).blanks
+                draft.note(
+                    f"answers with no {role} ({blanks:,}) keep their place among their learner's rows."
+                )
     places = rows.select(pl.arg_sort_by(keys, nulls_last=True, maintain_order=True).arg_sort()).to_series()
     for draft, order in zip(drafts, _split(places, drafts), strict=True):
         draft.put("order", order)
@@ -132,3 +175,13 @@ def put_in_order(drafts: list[Draft], keys: list[str]) -> None:
         drafts[0].sheet.notes.append(
             "No time or order runs through all the files, so they are taken one after another."
         )
+
+
+def _filled(drafts: list[Draft], role: str, starts: list[Any]) -> pl.Series:
+    """A blank takes the value of its learner's neighbouring row in the file, or else the file's start."""
+    rows = _stack(drafts, role, "learner", "correct")
+    values = in_seconds(rows[role]) if role == "time" else rows[role]
+    start = pl.lit(pl.Series(starts, strict=False).gather(rows["file"]))
+    nearest = pl.col(role).forward_fill().backward_fill().over("file", "learner").fill_null(start)
+    placed = pl.when(start.is_not_null(), pl.col("correct").is_not_null()).then(nearest).otherwise(role)
+    return rows.with_columns(values).select(placed.alias(role)).to_series()
