@@ -10,6 +10,7 @@ import xlsxwriter
 
 from knowtrace import InputError, read_log
 from knowtrace.data.formats import workbook
+from knowtrace.data.skills_map import skills_map_form
 
 BOOK = "Name,Class,Q1,Q2,Total\nAnn,7B,1,0,1\nBob,7B,,1,1\nAverage,,1,0.5,1\n"
 CELLS = [("Ann", "Q1", 1), ("Ann", "Q2", 0), ("Bob", "Q2", 1)]
@@ -294,3 +295,13 @@ def test_a_gradebook_of_ticks_with_attendance(saved, rows):
     assert rows(path, "item", "correct") == [("Q1", 1), ("Q2", 0), ("Q3", 0), ("Q2", 1), ("Q3", 0)]
     without_ticks = saved("Name,Q1,Q2,Trip\nAnn,1,0,x\n")
     assert rows(without_ticks, "item", "correct") == [("Q1", 1), ("Q2", 0)]
+
+
+def test_files_of_one_name_are_told_apart_by_their_nearest_folders(saved, rows):
+    files = [saved(BOOK, name) for name in ("autumn/quiz.csv", "spring/quiz.csv", "final.csv")]
+    form = skills_map_form(read_log(files))
+    assert form["item"].to_list()[::2] == ["autumn/quiz.csv: Q1", "spring/quiz.csv: Q1", "final: Q1"]
+    found = rows(files, "item", "skill", skills_map=form.with_columns(skill="item"))
+    assert all(item == skill for item, skill in found)
+    by_path = {f"{files[0]}: Q1": "add", "quiz: Q1": "sub"}
+    assert [rows(file, "skill", skills_map=by_path)[0] for file in files[:2]] == [("add",), ("sub",)]

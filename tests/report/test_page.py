@@ -6,6 +6,7 @@ import re
 import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 
 import knowtrace as kt
 from knowtrace.models.names import DEFAULT_MODEL, MODEL_NAMES
@@ -241,3 +242,14 @@ def test_the_average_is_never_scored_below_the_commoner_answer():
 def test_one_learner_is_not_called_a_class_or_the_lowest(questions):
     quiz = pl.DataFrame({"Name": ["Ann"]} | {f"Q{n}": [n % 2] for n in range(questions)})
     assert not re.search("lowest|The class", " ".join(kt.report(quiz).findings))
+
+
+def test_a_workbook_of_several_sheets_does_not_show_its_folder(tmp_path):
+    path = tmp_path / "ms-lee" / "marks.xlsx"
+    path.parent.mkdir()
+    with xlsxwriter.Workbook(path) as book:
+        quiz().write_excel(book, "Marks")
+        pl.DataFrame({"remember": ["chalk"]}).write_excel(book, "Notes")
+    page = everything(kt.report(path))
+    assert "marks.xlsx: read the sheet" in page
+    assert "ms-lee" not in page

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,8 @@ class Draft:
     """The sheet's row for each of ours, unless they are the same."""
     unpivoted: bool = False
     """Whether a row of ours is one cell of the sheet, under the column that `item` names."""
+    item_prefix: str = ""
+    """What was put before the columns' titles to tell them from another file's."""
     labels: dict[str, Labels] = field(default_factory=dict)
     rewritten: set[str] = field(default_factory=set)
     """Our columns that say something other than the sheet's own."""
@@ -46,9 +49,20 @@ class Draft:
     def places(self) -> Places:
         return self.sheet.places if self.rows is None else self.sheet.places.take(self.rows)
 
-    @property
+    @cached_property
     def stem(self) -> str:
-        return Path(self.sheet.name.partition(", sheet ")[0].removesuffix(".gz")).stem
+        return Path(self.sheet.file.removesuffix(".gz")).stem
+
+    @cached_property
+    def endings(self) -> list[str]:
+        """The sheet's name with none of its folders, then with the nearest, and so on."""
+        parts = Path(self.sheet.file).absolute().parts if self.sheet.file else ()
+        within = self.sheet.name.removeprefix(self.sheet.file)
+        return [Path(*parts[-count:]).as_posix() + within for count in range(1, len(parts) + 1)]
+
+    def full_names(self, item: str) -> list[str]:
+        """What an item is called after its file, in logs of several files. The most exact comes first."""
+        return [f"{name}: {item}" for name in (*reversed(self.endings), self.stem)]
 
     def note(self, text: str) -> None:
         self.sheet.notes.append(f"{self.sheet.name}: {text}")

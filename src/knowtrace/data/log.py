@@ -1,6 +1,6 @@
 """A log of answers: validated rows, and the integer arrays that models read."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
@@ -19,6 +19,8 @@ WRONG, RIGHT, STUDY, QUESTION = 0, 1, -1, 2
 ID_COLUMNS = ("learner", "skill", "item", "item_group", "id")
 COLUMNS = ("learner", "skill", "correct", "item", "item_group", "id", "time", "order")
 
+NAME_JOINER = "\x1f"
+
 Table: TypeAlias = Union[pl.DataFrame, "pd.DataFrame"]
 
 
@@ -27,6 +29,7 @@ class Reading:
     """What the reader made of its input."""
 
     source: str = "the table"
+    files: tuple[str, ...] = field(default=(), repr=False)
     layout: str = "long"
     columns: dict[str, str] = field(default_factory=dict)
     """The input's column for each of ours."""
@@ -81,6 +84,8 @@ class Log:
     """The index that results get, if the input was a pandas frame."""
     given: Any = None
     """The caller's own frame, if it gave one, with these rows and with our columns among its own."""
+    full_names: pl.Series | None = None
+    """For each row from a gradebook's file, its item's `Draft.full_names`, joined by `NAME_JOINER`."""
     _labels: dict[str, Labels] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -110,6 +115,21 @@ class Log:
             plain = cells.dtype.is_integer() or cells.dtype in (pl.Categorical, pl.Enum)
             self._labels[column] = Labels.of(cells if plain else as_text(cells))
         return self._labels[column]
+
+    def with_items_as_in(self, known: pl.Series | None) -> "Log":
+        """With each gradebook's items named after their file, where a model knows them so.
+
+        `Q1` is `week1: Q1` only when read beside another quiz, and a model must find it either way.
+        """
+        if self.full_names is None or known is None:
+            return self
+        names = Labels.of(self.full_names)
+        choices = names.names.str.split(NAME_JOINER)
+        found = choices.list.filter(pl.element().is_in(known.implode())).list.first()
+        if not found.count():
+            return self
+        items = names.spread(found).fill_null(as_text(self.frame["item"]))
+        return replace(self, frame=self.frame.with_columns(item=items))
 
     @cached_property
     def tags(self) -> SkillTags:
@@ -142,10 +162,13 @@ class Log:
     def take(self, rows: NDArray[np.bool_] | NDArray[np.integer]) -> "Log":
         """The rows that a mask or a list of positions picks."""
         frame = _picked(self.frame, rows)
+        names = None if self.full_names is None else _picked(self.full_names.to_frame(), rows).to_series()
         if self.pandas_index is not None:
             given = None if self.given is None else self.given.iloc[rows]
-            return Log(frame, self.reading, self.pandas_index[rows], given)
-        return Log(frame, self.reading, None, None if self.given is None else _picked(self.given, rows))
+            return Log(frame, self.reading, self.pandas_index[rows], given, names)
+        return Log(
+            frame, self.reading, None, None if self.given is None else _picked(self.given, rows), names
+        )
 
     def can_follow(self, history: "Log") -> bool:
         """Whether an id is one learner in both. One file's first learner is not another's."""
@@ -160,7 +183,8 @@ class Log:
         if any(part.ranks is not None for part in parts):
             places = [part.places for part in parts]
             columns.append(pl.Series("order", np.concatenate([places[0], places[1] + len(history)])))
-        return Log(pl.DataFrame(columns), self.reading)
+        full_names = end_to_end([(part.full_names, len(part)) for part in parts])
+        return Log(pl.DataFrame(columns), self.reading, full_names=full_names)
 
     @property
     def places(self) -> NDArray[np.int64]:
@@ -209,6 +233,14 @@ def stacked(name: str, frames: list[pl.DataFrame]) -> pl.Series:
     empty = next(iter(filled.values()), columns[0] if columns[0].dtype != pl.Null else columns[-1])
     pieces = (filled[n] if n in filled else empty.clear(len(column)) for n, column in enumerate(columns))
     return pl.concat([piece.to_frame() for piece in pieces], how="vertical_relaxed").to_series()
+
+
+def end_to_end(parts: list[tuple[pl.Series | None, int]]) -> pl.Series | None:
+    """Columns of categories as one, given each with its length. Null where one is missing, unless all are."""
+    if all(column is None for column, _ in parts):
+        return None
+    blank = pl.Series(dtype=pl.Categorical)
+    return pl.concat([blank.clear(rows) if column is None else column for column, rows in parts])
 
 
 def in_seconds(time: pl.Series) -> pl.Series:

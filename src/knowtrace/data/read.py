@@ -9,14 +9,14 @@ from typing import Any, TypeAlias, Unpack, get_args
 
 import polars as pl
 
-from knowtrace.data.cells import plain_numbers
+from knowtrace.data.cells import distinct, plain_numbers
 from knowtrace.data.draft import Draft
 from knowtrace.data.forks import refuse_broken_fork
 from knowtrace.data.formats import is_frame, open_sheet
 from knowtrace.data.frames import is_pandas, pandas_values
 from knowtrace.data.headers import distinct_names
 from knowtrace.data.layouts.layout import JOIN
-from knowtrace.data.log import COLUMNS, Log, Reading, Table, stacked
+from knowtrace.data.log import COLUMNS, NAME_JOINER, Log, Reading, Table, end_to_end, stacked
 from knowtrace.data.options import DateOrder, Files, Format, ReadOptions, flag
 from knowtrace.data.rows import draft_of
 from knowtrace.data.several import Ordering, Span, put_in_order, reconcile, repeats_order
@@ -97,11 +97,12 @@ def log_of(drafts: list[Draft], keep: Collection[str] | None) -> Log:
         give_one_skill(drafts)
     reading = _reading(drafts)
     frames = [_frame(draft, keep) for draft in drafts]
+    full_names = end_to_end([(_full_names(draft), len(draft)) for draft in drafts])
     if len(drafts) > 1:
         names = dict.fromkeys([*COLUMNS, *(name for frame in frames for name in frame.columns)])
         whole = [stacked(name, frames) for name in names if any(name in frame.columns for frame in frames)]
-        return Log(pl.DataFrame(whole), reading)
-    return Log(frames[0], reading).knowing(drafts[0].labels)
+        return Log(pl.DataFrame(whole), reading, full_names=full_names)
+    return Log(frames[0], reading, full_names=full_names).knowing(drafts[0].labels)
 
 
 def check_options(options: ReadOptions) -> None:
@@ -130,6 +131,7 @@ def _reading(drafts: list[Draft]) -> Reading:
             left_out[reason] += 0 if places.listed is None else len(places.listed)
     return Reading(
         source=first.sheet.name + (f" and {len(drafts) - 1:,} more" if len(drafts) > 1 else ""),
+        files=tuple(draft.sheet.file for draft in drafts if draft.sheet.file),
         layout=", ".join(dict.fromkeys(draft.layout for draft in drafts)),
         columns={role: JOIN.join(first.origins[role]) for role in COLUMNS if role in first.origins},
         left_out=dict(left_out),
@@ -138,6 +140,15 @@ def _reading(drafts: list[Draft]) -> Reading:
         left_out_at=tuple(entry for draft in drafts for entry in draft.left_out),
         places=tuple((len(draft), draft.places) for draft in drafts),
     )
+
+
+def _full_names(draft: Draft) -> pl.Series | None:
+    if not (draft.unpivoted and draft.sheet.file):
+        return None
+    items = draft.labels.get("item") or distinct(draft.columns["item"])
+    titles = items.names.str.strip_prefix(draft.item_prefix)
+    names = [NAME_JOINER.join(draft.full_names(title)) for title in titles]
+    return items.spread(pl.Series(names, dtype=pl.Categorical))
 
 
 def _riding_name(name: str) -> str:

@@ -1,5 +1,6 @@
 """Reading several files as one log, and giving its rows one order."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,19 +16,25 @@ from knowtrace.data.log import in_seconds, stacked
 
 def reconcile(drafts: list[Draft]) -> None:
     """Make ids that only held within each file hold across them."""
-    stems = [draft.stem for draft in drafts]
-    names = stems if len(set(stems)) == len(stems) else [draft.sheet.name for draft in drafts]
     gradebooks = [draft for draft in drafts if draft.unpivoted]
     # The same learners on "Q1" in two gradebooks sat two quizzes. Other learners may have sat the same one.
     quizzes = not any(d.sheet.numbered_learners for d in gradebooks) and all(
         _shared(gradebooks, role).any() for role in ("learner", "item")
     )
-    for draft, name in zip(drafts, names, strict=True):
+    for draft, name in zip(drafts, _names(drafts), strict=True):
         if draft.sheet.numbered_learners:
             _prefix(draft, "learner", name)
         if draft.unpivoted and quizzes:
             _prefix(draft, "item", name)
+            draft.item_prefix = f"{name}: "
     drop_overlap(drafts)
+
+
+def _names(drafts: list[Draft]) -> list[str]:
+    """Each file's stem, or as little of its path as tells it from the others: ids get passed around."""
+    choices = [dict.fromkeys([draft.stem, *draft.endings]) for draft in drafts]
+    uses = Counter(name for names in choices for name in names)
+    return [min(names, key=lambda name: uses[name] > 1) for names in choices]
 
 
 def _prefix(draft: Draft, role: str, name: str) -> None:

@@ -58,11 +58,13 @@ def apply_skills_map(drafts: list[Draft], source: Any) -> None:
         if in_map[_loose(item)] == in_log[_loose(item)] == 1
     }
 
-    matched = False
+    matched, by_file = False, any(": " in item for item in skills)
     for draft in drafts:
         labels = distinct(draft.columns["item"])
+        keys = ((*draft.full_names(item), item) if by_file else (item,) for item in labels.names)
         found = [
-            skills.get(f"{draft.stem}: {i}") or skills.get(i) or loosely.get(_loose(i)) for i in labels.names
+            next((skills[key] for key in own if key in skills), None) or loosely.get(_loose(own[-1]))
+            for own in keys
         ]
         matched |= any(found)
         column = labels.spread(text_column([*found]).cast(pl.Categorical))

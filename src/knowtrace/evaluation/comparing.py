@@ -142,8 +142,8 @@ def _split(log: Log, folds: int | str | None, by: str | None, seed: int) -> tupl
 def _with_test(train: Log, test: Log) -> tuple[Log, splits.Split, str]:
     """Both logs as one, in which a learner who is in both carries their state over."""
     if not test.can_follow(train):
-        test = Log(
-            test.frame.with_columns(learner="test: " + test.frame["learner"].cast(pl.String)), test.reading
+        test = replace(
+            test, frame=test.frame.with_columns(learner="test: " + test.frame["learner"].cast(pl.String))
         )
     whole = test.after(train)
     if all(part.has("time") and not part.has("order") for part in (train, test)):

@@ -133,7 +133,8 @@ class Tracker:
         Rows with no id for a learner who has answers already may be a repeat, so they need `append=True`.
         """
         states = self._states
-        read = records.answered(read_log(log, keep=("item", "item_group", "time", *states.covariates)))
+        read = read_log(log, keep=("item", "item_group", "time", *states.covariates))
+        read = records.answered(self.model.parameters.matched(read))
         if not len(read):
             return 0
         frame = records.from_log(read, states.covariates)

@@ -61,6 +61,10 @@ class Parameters(ABC):
         numbers = {"difficulty": pl.Float64, "discrimination": pl.Float64}
         return pl.DataFrame(schema={"item": pl.String, **numbers, "answers": pl.Int64})
 
+    def matched(self, log: Log) -> Log:
+        """The log, with its items named as the model knows them."""
+        return log.with_items_as_in(self.item_table()["item"])
+
     @abstractmethod
     def tables(self) -> dict[str, pl.DataFrame]:
         """Everything, for the model file."""

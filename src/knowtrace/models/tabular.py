@@ -103,7 +103,11 @@ class TabularParameters(Parameters):
         """`right`, kept off 0 and 1 so that no answer is impossible."""
         return np.clip(self.right(ids), MARGIN, 1.0 - MARGIN)
 
+    def matched(self, log: Log) -> Log:
+        return log.with_items_as_in(self.known.get("item"))
+
     def planner(self, log: Log) -> Planner:
+        log = self.matched(log)
         skills = np.append(positions(log.tags.names, self.known["skill"]), np.int32(BLANK))
         by_row = {name: log.labels(name).recoded(ids) for name, ids in self.known.items() if name != "skill"}
         places = np.empty(len(log) * self.across_skills, np.int32)

@@ -47,8 +47,8 @@ def omissions(log: Log, shown: Mask) -> list[Omission]:
 
 def without_folders(text: str, log: Log) -> str:
     """A page gets passed around, and a path can name its author."""
-    for source in sorted({places.source for _, places in log.reading.places}, key=len, reverse=True):
-        text = text.replace(source, PurePath(source).name)
+    for file in sorted(log.reading.files, key=len, reverse=True):
+        text = text.replace(file, PurePath(file).name)
     return text
 
 

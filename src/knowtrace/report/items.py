@@ -26,6 +26,7 @@ def item_behaviour(model: Model, log: Log) -> pl.DataFrame:
     `separation` is the correlation of its answers with its learners' strength elsewhere, `stronger` and
     `weaker` are the share right in each half of them, and `oddity` is one of `ODDITIES`, or null.
     """
+    log = model.parameters.matched(log)
     answers = _tries(log)
     items = _separations(answers, [])
     if suspects := items.filter(pl.col("separation") * pl.col("learners").sqrt() < -1)["item"].to_list():

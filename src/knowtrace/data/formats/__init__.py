@@ -48,6 +48,12 @@ def kind_of(file: File, options: ReadOptions) -> Literal["parquet", "workbook", 
 
 def file_sheet(file: File, options: ReadOptions, stretch: Stretch = WHOLE) -> Sheet:
     """Only CSV and Parquet can be opened a stretch at a time."""
+    sheet = _by_kind(file, options, stretch)
+    sheet.file = file.name
+    return sheet
+
+
+def _by_kind(file: File, options: ReadOptions, stretch: Stretch) -> Sheet:
     match kind_of(file, options):
         case "parquet":
             return parquet_sheet(file, stretch)

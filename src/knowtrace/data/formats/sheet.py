@@ -27,6 +27,8 @@ class Sheet:
     read: Callable[[Mapping[str, Kind]], Columns]
     """Read some columns of `header`. This may add to `notes` and correct `places`."""
     places: Places
+    file: str = ""
+    """The file's path as it was given. A frame has none."""
     typed: bool = False
     """Whether the columns have types of their own, as a frame's do, rather than being text."""
     layout: str | None = None

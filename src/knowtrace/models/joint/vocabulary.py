@@ -146,6 +146,7 @@ class Vocabulary:
         def known(names: pl.Series, signal: str) -> Codes:
             return np.append(positions(names, self.names(signal)), np.int32(BLANK))
 
+        log = log.with_items_as_in(self.names("item"))
         nothing = Labels(np.empty(0, np.int32), pl.Series(dtype=pl.String))
         items, groups = (
             log.labels(name) if self.ids[name].height and log.has(name) else nothing
