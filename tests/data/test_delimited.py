@@ -140,3 +140,10 @@ def test_a_clean_file_needs_no_other_library(saved):
 def test_a_short_row_is_pointed_out(saved):
     with pytest.warns(ReadingNote, match="line 5 is the first with fewer cells"):
         assert read_log(saved(CLEAN + "cy,add")).frame["correct"][3] is None
+
+
+@pytest.mark.parametrize("name", ["ann", '"ann"'])
+def test_a_short_row_does_not_hide_a_long_one(saved, name):
+    content = CLEAN + "cy,add\n" + "di,add,1,0\n" + f"{name},add,1\n" * 20_000
+    with pytest.raises(InputError, match="line 6: 4 cells under a header of 3"):
+        read_log(saved(content))

@@ -214,14 +214,23 @@ def _unquoted(positions: NDArray[np.intp], quotes: NDArray[np.intp]) -> NDArray[
     return np.compress(np.searchsorted(quotes, positions) % 2 == 0, positions)
 
 
+def _full_lines(block: _Block, header: _Header) -> int:
+    """The number of lines if each is one row as wide as the header, as is usual, and otherwise 0."""
+    separator = header.separator.encode()
+    marks = separator + (b'\n"' if block.quoted else b"\n")
+    outline = block.text.translate(None, bytes(range(256)).translate(None, marks))
+    outline = outline.replace(b'""', b"") if block.quoted else outline
+    lines = len(outline) // len(header.titles)
+    return lines if outline == (separator * (len(header.titles) - 1) + b"\n") * lines else 0
+
+
 def _checked(block: _Block, header: _Header, file: File, line: int) -> tuple[int, Rows | None]:
     """Refuse a row with too many cells, which polars would cut short unless it read every column.
 
     Returns the number of lines and, if some rows take several, the line that each starts on and the next.
     """
     separator, width = ord(header.separator), len(header.titles)
-    lines = _count(block.text, _LF)
-    if lines > 10_000 and _count(block.text, separator) == lines * (width - 1):
+    if lines := _full_lines(block, header):
         return lines, None
     codes = np.frombuffer(block.text, np.uint8)
     ends = feeds = np.flatnonzero(codes == _LF)
@@ -241,11 +250,10 @@ def _checked(block: _Block, header: _Header, file: File, line: int) -> tuple[int
                 f"Put quotes around a cell that has {header.separator!r} in it."
             )
     titled = max(position for position, title in enumerate(header.titles, 1) if title or position == 1)
-    if len(short := np.flatnonzero((cells > 1) & (cells < titled))) and not any(
-        _SHORT in n for n in file.notes
-    ):
+    if len(short := np.flatnonzero((cells > 1) & (cells < titled))) and not file.has_short_rows:
+        file.has_short_rows = True
         file.notes.append(f"{file.name}: line {line + starts[short[0]]} {_SHORT}")
-    return lines, None if len(ends) == lines else starts
+    return len(feeds), None if len(ends) == len(feeds) else starts
 
 
 def _parse(block: _Block, header: _Header, wanted: dict[int, Kind]) -> list[pl.Series]:

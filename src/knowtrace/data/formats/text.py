@@ -49,6 +49,7 @@ class File:
         self.name = str(path)
         self.encoding = encoding
         self.notes: list[str] = []
+        self.has_short_rows = False
         self.piped = b""
         """All that came through a pipe, which cannot be read twice."""
         try:
