@@ -147,3 +147,21 @@ def test_kddcup_scores_a_master_file_and_fills_in_a_test_file(knowtrace):
     knowtrace("kddcup train.txt test.txt -o submission.txt")
     assert Path("submission.txt").read_text() == knowtrace("kddcup train.txt test.txt").stdout
     assert Path("submission.txt").read_text().startswith("Row\tCorrect First Attempt\n3\t0.")
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["--fixed rare:slip=0.1", "--only-skill rare --only-skill skill_1", "--only-skill rare"],
+)
+def test_a_fold_may_lack_a_skill_that_an_option_names(knowtrace, options):
+    rare = pl.DataFrame({"learner": "learner_01", "skill": "rare", "correct": [0, 1, 1]})
+    pl.concat([pl.read_csv("log.csv").select(rare.columns), rare]).write_csv("log.csv")
+    said = knowtrace(f"compare log.csv -m 'bkt {options}'").stderr
+    assert ("Scored 363 answers" in said) == (options != "--only-skill rare")
+    assert (
+        "Did you mean 'rare'"
+        in knowtrace(f"compare log.csv -m 'bkt {options.replace('rare', 'rrae')}'", 2).stderr
+    )
+    knowtrace(f"fit log.csv -o model.json -m bkt {options}")
+    knowtrace("report log.csv -o r.html -m model.json")
+    assert "Always the average" in Path("r.html").read_text(encoding="utf-8")

@@ -54,6 +54,16 @@ class Labels:
         codes = pl.Series(self.codes if blanks else self.codes.view(np.uint32))
         return pl.lit(values.extend_constant(None, 1)).gather(codes)
 
+    def counts(self, rows: NDArray[np.bool_] | None = None) -> NDArray[np.int64]:
+        """How many rows each name has, of those that a mask picks."""
+        counts = np.zeros(len(self.names) + 1, np.int64)
+        step = max(_SLICE, len(counts))  # bincount makes a wide copy of all that it is given.
+        for start in range(0, len(self.codes), step):
+            codes = self.codes[start : start + step]
+            codes = codes if rows is None else codes[rows[start : start + step]]
+            counts += np.bincount(codes + 1, minlength=len(counts))
+        return counts[1:]
+
     def first_row(self, picked: pl.Series) -> int:
         """The first row with a name that is marked true in `picked`."""
         return int(np.append(picked.fill_null(False).to_numpy(), False)[self.codes].argmax())

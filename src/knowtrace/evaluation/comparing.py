@@ -12,7 +12,7 @@ from knowtrace.data.read import Source, read_log
 from knowtrace.errors import InputError, UnknownOptionError
 from knowtrace.evaluation import splits
 from knowtrace.evaluation.comparison import Comparison
-from knowtrace.evaluation.entrants import Models, entrants, outside_predictions, predictions_of
+from knowtrace.evaluation.entrants import Models, check_skills, entrants, outside_predictions, predictions_of
 from knowtrace.evaluation.metrics import SCORES, Floats, Metric
 from knowtrace.models.base import Model, check_choice, check_whole
 from knowtrace.models.names import DEFAULT_MODEL
@@ -83,6 +83,7 @@ def compare(
         split, how = _split(train, options.get("folds"), options.get("by"), seed)
     else:
         whole, split, how = _with_test(train, scored)
+    check_skills(named.values(), whole)
     start = len(whole) - len(scored)
     ours = {name: p_correct[start:] for name, p_correct in _out_of_fold(whole, split, named).items()}
     comparison = Comparison(

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextvars import copy_context
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +17,10 @@ from knowtrace.data.log import Log
 from knowtrace.data.tables import read_table
 from knowtrace.errors import InputError
 from knowtrace.evaluation.metrics import Floats
+from knowtrace.evaluation.splits import answered
 from knowtrace.models.base import Model
+from knowtrace.models.bkt import BKT
+from knowtrace.models.classic.limits import by_skill
 from knowtrace.models.registry import make_model
 from knowtrace.progress import report, watched_by
 from knowtrace.wording import listing, suggestion
@@ -43,15 +47,42 @@ def _model(model: object) -> Model:
     return model
 
 
+def check_skills(models: Iterable[Model], log: Log) -> None:
+    """Refuse an option that names a skill which the whole log lacks. A fold may well lack one."""
+    for model in models:
+        if isinstance(model, BKT):
+            model.check_skills(log.tags.names)
+
+
+def _copy_for(model: Model, train: Log) -> Model | None:
+    """An unfitted copy whose options name only skills that `train` has. None if it has none to fit."""
+    if not isinstance(model, BKT) or not (model.skills or model.bounds or model.fixed or model.initial):
+        return model.unfitted()
+    tags = train.tags
+    in_use = tags.sets.counts(answered(train)) > 0
+    skills = set(tags.names[tags.members[in_use.repeat(np.diff(tags.offsets))]])
+    options: dict[str, Any] = {}
+    for option in ("bounds", "fixed", "initial"):
+        shared, own = by_skill(option, getattr(model, option))
+        options[option] = shared | {name: values for name, values in own.items() if name in skills}
+    chosen = None if model.skills is None else [name for name in model.skills if name in skills]
+    return None if chosen == [] else replace(model, skills=chosen, **options)
+
+
 def predictions_of(model: Model, train: Log, shown: Log, label: str) -> Floats:
-    """Predict `shown` with a fresh copy of `model` that has learned from `train` and nothing else."""
+    """Predict `shown` with a fresh copy of `model` that has learned from `train` and nothing else.
+
+    All are NaN if `train` has no answer on any skill that the model is to fit.
+    """
+    if (copy := _copy_for(model, train)) is None:
+        return np.full(len(shown), np.nan)
     outside = copy_context()
 
     def pass_on(stage: str, done: float, total: float | None) -> None:
         outside.copy().run(report, f"{stage}: {label}", done, total)
 
     with watched_by(pass_on):
-        return np.asarray(model.unfitted().fit(train).predict(shown)["p_correct"].to_numpy(), np.float64)
+        return np.asarray(copy.fit(train).predict(shown)["p_correct"].to_numpy(), np.float64)
 
 
 def outside_predictions(name: str, source: Any, log: Log) -> Floats:

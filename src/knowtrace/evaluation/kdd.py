@@ -13,7 +13,7 @@ from knowtrace.data.log import Log
 from knowtrace.data.options import FilePath
 from knowtrace.data.read import read_log
 from knowtrace.errors import InputError
-from knowtrace.evaluation.entrants import Models, entrants, predictions_of
+from knowtrace.evaluation.entrants import Models, check_skills, entrants, predictions_of
 from knowtrace.evaluation.metrics import Floats, score
 from knowtrace.evaluation.splits import answered
 from knowtrace.files import replacing
@@ -107,6 +107,7 @@ def _predictions(train: Log, test: Log, models: dict[str, Model]) -> Iterator[tu
     both = questions.after(train)
     order = np.concatenate([train.frame["order"].to_numpy(), _test_order(train, test)])
     both = replace(both, frame=both.frame.with_columns(order=order))
+    check_skills(models.values(), train)
     for name, model in models.items():
         yield name, predictions_of(model, train, both, name)[len(train) :]
 

@@ -52,6 +52,8 @@ def held_out(model: Model, log: Log, shown: Mask) -> Trust | None:
         p_correct = model.predict(log)["p_correct"].to_numpy()
         average = np.full(len(log), log.outcomes[scored].mean())
     scored &= ~np.isnan(p_correct)
+    if not scored.any():
+        return None
     correct, p_correct, average = log.outcomes[scored], p_correct[scored], average[scored]
     _, owners = np.unique(learners[scored], return_inverse=True)
     gains = np.bincount(owners, (correct - average) ** 2 - (correct - p_correct) ** 2)
