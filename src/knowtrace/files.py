@@ -1,4 +1,4 @@
-"""Writing a file so that it is there whole or not at all."""
+"""Telling a file's name from a word, and writing a file so that it is there whole or not at all."""
 
 import os
 import secrets
@@ -30,3 +30,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         if scratch.exists():
             scratch.unlink()
+
+
+def is_file(name: str) -> bool:
+    """Whether a word that may be anything is the name of a file, or of a pipe."""
+    path = os.path.expanduser(name)  # noqa: PTH111 - Path's own methods raise on odd names.
+    return os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112

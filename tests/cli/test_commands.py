@@ -116,14 +116,33 @@ def test_a_mistake_is_named_and_leaves_nothing_behind(knowtrace, line, message):
         "predict r.csv other.csv --history log.csv -o log.csv",
         "mastery r.csv other.csv --skills-map log.csv -o log.csv",
         "compare other.csv --predictions theirs=log.csv --save-predictions log.csv",
+        "compare other.csv --predictions theirs=run=1.csv -o run=1.csv",
+        "compare other.csv --predictions run=1.csv -o run=1.csv",
+        "compare other.csv -m 'irt-laplace --item-table=run=1.csv' -o run=1.csv",
         "simulate --model r.csv -o r.csv",
     ],
 )
 def test_an_input_is_never_overwritten(knowtrace, line):
     Path("link.csv").symlink_to("log.csv")
+    Path("run=1.csv").write_text("p_correct\n0.5\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert "this command reads that file" in knowtrace(line, status=2).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("source", ["term", "term/7b", "'term/*/*.csv'", "'term/**'", "'**/7b/*.csv'"])
+def test_an_output_never_joins_the_log(knowtrace, source):
+    Path("term/7b").mkdir(parents=True)
+    Path("log.csv").rename("term/7b/log.csv")
+    assert "part of the log" in knowtrace(f"predict r.csv {source} -o term/7b/out.csv", status=2).stderr
+    assert "Wrote 360 rows" in knowtrace(f"predict r.csv {source} -o out.csv").stderr
+
+
+def test_an_output_may_lie_beside_the_log_if_it_would_not_be_read(knowtrace):
+    Path("term").mkdir()
+    Path("log.csv").rename("term/log.csv")
+    for source, output in (("term", "term/_out.csv"), ("'term/l*.csv'", "term/out.csv")):
+        assert "Wrote 360 rows" in knowtrace(f"predict r.csv {source} -o {output}").stderr
 
 
 def test_compare_gives_the_librarys_tables(knowtrace):

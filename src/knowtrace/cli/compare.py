@@ -15,6 +15,7 @@ from knowtrace.cli.options import LogFiles, Seed, TableOutput
 from knowtrace.cli.paths import check_output, table_output
 from knowtrace.data.options import ReadOptions
 from knowtrace.errors import InputError
+from knowtrace.files import is_file
 from knowtrace.models.names import MODEL_NAMES
 
 if TYPE_CHECKING:
@@ -80,9 +81,15 @@ def compare(
     if len(outside) < len(predictions or []):
         raise InputError("Two --predictions have the same name. Name each, as in --predictions dkt=dkt.csv.")
     # These may or may not be files, so the check that every command gets has not seen them.
-    maybe_files = [*outside.values(), *(model or []), *(w for spec in model or [] for w in _words(spec))]
+    words = [word for spec in model or [] for word in (spec, *_words(spec))]
+    maybe_files = [
+        *outside.values(),
+        *words,
+        *(word.partition("=")[2] for word in words if word.startswith("--")),
+    ]
+    files = [Path(word) for word in maybe_files if is_file(word)]
     for path in filter(None, (output, save_predictions)):
-        check_output(path, [Path(word.rpartition("=")[2]) for word in maybe_files if word])
+        check_output(path, files)
 
     models = {spec: _described(spec) for spec in model or comparing.DEFAULT_MODELS}
     keep = None if save_predictions else comparing.columns_read(models, folds, outside)

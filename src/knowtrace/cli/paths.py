@@ -1,7 +1,7 @@
 """Refusing a bad output path before any long work is done."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import typer
 
 from knowtrace.cli.console import inert
-from knowtrace.data.sources import files_of
+from knowtrace.data.sources import files_of, would_include
 from knowtrace.errors import InputError
 
 
@@ -36,25 +36,42 @@ def check_outputs(arguments: dict[str, Any]) -> None:
         raise InputError("Two outputs would go to the same file. Give each a name of its own.")
     others = [value for name, value in arguments.items() if name not in outputs]
     values = [each for value in others for each in (value if isinstance(value, list) else [value])]
-    # A table from a cluster is a folder, which the library checks.
+    inputs = [value for value in values if isinstance(value, Path)]
     as_folder = arguments.get("scheduler") is not None and isinstance(arguments.get("model"), Path)
-    for output in [] if as_folder else outputs.values():
-        check_output(output, [value for value in values if isinstance(value, Path)])
+    for output in outputs.values():
+        if as_folder:  # A table from a cluster, of which the library checks the rest.
+            _check_apart(output, _real(output) / "part-00000.parquet", inputs)
+        else:
+            check_output(output, inputs)
 
 
-def check_output(output: Path, inputs: Iterable[Path]) -> None:
-    """Refuse a file that cannot be written, or that is one of the inputs under any name."""
-    target = Path(os.path.realpath(os.path.expanduser(output)))  # noqa: PTH111 - Path's own raise on odd names.
+def check_output(output: Path, inputs: Sequence[Path]) -> None:
+    """Refuse a file that cannot be written, is one of the inputs under any name, or would become one."""
+    target = _real(output)
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {output}: there is no folder {output.parent}.")
     if not os.access(target.parent, os.W_OK):
         raise InputError(f"Cannot write {output}: you may not write in {target.parent}.")
-    if not target.exists():
-        return
-    if not target.is_file():
-        raise InputError(f"Cannot write {output}: it is not a regular file. Give the name of a file.")
-    if any(target.samefile(file) for path in inputs for file in _existing(path)):
-        raise InputError(f"Will not write {output}: this command reads that file. Choose another name.")
+    if target.exists():
+        if not target.is_file():
+            raise InputError(f"Cannot write {output}: it is not a regular file. Give the name of a file.")
+        if any(target.samefile(file) for path in inputs for file in _existing(path)):
+            raise InputError(f"Will not write {output}: this command reads that file. Choose another name.")
+    _check_apart(output, target, inputs)
+
+
+def _check_apart(output: Path, target: Path, inputs: Sequence[Path]) -> None:
+    for path in inputs:
+        with suppress(OSError, RuntimeError):  # Whatever reads an odd name says so better.
+            if would_include(path, target):
+                raise InputError(
+                    f"Will not write {output}: the next command to read {path} would take it for part of "
+                    "the log. Write it somewhere else."
+                )
+
+
+def _real(output: Path) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(output)))  # noqa: PTH111 - Path's own raise on odd names.
 
 
 def _existing(path: Path) -> list[Path]:

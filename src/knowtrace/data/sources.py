@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from fnmatch import fnmatch
 from pathlib import Path
 
 from knowtrace.data.options import Files
@@ -56,6 +57,19 @@ def _expanded(name: str) -> list[Path]:
     if not found:
         raise InputError(problem)
     return sorted(found, key=in_number_order)
+
+
+def would_include(source: Path, file: Path) -> bool:
+    """Whether a folder or a glob would stand for a file, given by its real path, once that is written."""
+    source = source.expanduser()
+    if source.is_dir():
+        folder = source.resolve()
+        return file.is_relative_to(folder) and _is_table(file.relative_to(folder))
+    if source.exists() or not fnmatch(file.name, source.name):
+        return False
+    folders = source if source.name == "**" else source.parent
+    matches = glob.glob(f"{folders}{os.sep}", recursive=True)  # noqa: PTH207
+    return not file.name.startswith((".", "~$")) and file.parent in (Path(m).resolve() for m in matches)
 
 
 def in_number_order(name: object) -> str:
