@@ -129,6 +129,8 @@ def test_keep_reads_only_what_is_asked_for(saved):
         "31.01.2024, 14:30",
         "31 January 2024  2:30 pm",
         "31-Jan-24 14:30",
+        "31/01/24 14:30",
+        "24年1月31日 14:30",
         "Jan 31st, 2024 at 2:30 p.m.",
         "Wed, 31 Jan 2024 14:30:00 GMT",
         "2024年1月31日 下午2:30",
@@ -147,6 +149,9 @@ def test_one_moment_in_many_spellings(saved, spelling):
     ("times", "message"),
     [
         (("01/02/2024", "03/02/2024"), "line 2.*--date-order"),
+        (("24-01-31", "24-02-01"), "line 2.*the day or the year first.*--date-order ymd"),
+        (("24/01/30", "24/01/31"), "line 2.*--date-order ymd"),
+        (("24-01-31 09:00", "24-01-31 10:00"), "line 2.*--date-order ymd"),
         (("13/01/2024", "01/13/2024"), "line 3.*not a date"),
         (("2024-02-28", "2024-02-30"), "line 3.*not a date"),
         (("2024-01-01 10:00Z", "2024-01-01 11:00"), "line 3.*no time zone"),
@@ -176,6 +181,36 @@ def test_date_time_and_zone_in_columns_of_their_own(saved):
         datetime(2024, 7, 1, 7, tzinfo=UTC),
         datetime(2024, 3, 10, 7, 30, tzinfo=UTC),
     ]
+
+
+@pytest.mark.parametrize(
+    ("dates", "order"),
+    [(("24-01-31", "24-02-01"), "ymd"), (("31-01-24", "01-02-24"), None), (("01-31-24", "02-01-24"), None)],
+)
+def test_years_of_two_digits(dates, order):
+    log = read_log(
+        pl.DataFrame({"learner": "a", "skill": "s", "correct": 1, "time": dates}), date_order=order
+    )
+    assert log.frame["time"].dt.strftime("%F").to_list() == ["2024-01-31", "2024-02-01"]
+
+
+def in_zone(zone):
+    zones = {"time": "2024-07-01 12:00", "Time Zone": ["UTC", "UTC", zone]}
+    return read_log(pl.DataFrame(BASE | zones)).frame["time"][2]
+
+
+@pytest.mark.parametrize(
+    ("zone", "utc"),
+    [("PDT", "19:00"), ("UTC+8", "04:00"), ("-03:30", "15:30"), ("CET", "10:00"), ("gmt", "12:00")],
+)
+def test_a_zone_may_be_an_abbreviation_or_an_offset(zone, utc):
+    assert f"{in_zone(zone):%H:%M}" == utc
+
+
+@pytest.mark.parametrize("zone", ["Europe/Pariss", "Eastern", None])
+def test_an_unknown_zone_is_refused(zone):
+    with pytest.raises(InputError, match=r"row 2.*'Time Zone', which is no known time zone"):
+        in_zone(zone)
 
 
 def test_order_stays_exact_beyond_floats(saved, rows):

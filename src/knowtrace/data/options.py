@@ -21,7 +21,7 @@ Format: TypeAlias = Literal[
     "four-line-skills-first",
     "hmm-scalable",
 ]
-DateOrder: TypeAlias = Literal["dmy", "mdy"]
+DateOrder: TypeAlias = Literal["dmy", "mdy", "ymd"]
 
 
 class ReadOptions(TypedDict, total=False):
@@ -38,7 +38,7 @@ class ReadOptions(TypedDict, total=False):
     format: Annotated[Format | None, "The file's layout, where its header does not tell."]
     skills_map: Annotated[object, "A table of items and their skills, or a Q-matrix."]
     pass_mark: Annotated[float | None, "The lowest score that counts as right."]
-    date_order: Annotated[DateOrder | None, "Whether 01/02/2024 has the day or the month first."]
+    date_order: Annotated[DateOrder | None, "Whether 01/02/24 has the day, the month or the year first."]
     encoding: Annotated[str | None, "The encoding of a text file, such as cp1252 or gb18030."]
     sheet: Annotated[str | None, "The sheet to read from a workbook."]
 

@@ -16,7 +16,7 @@ from knowtrace.data.layouts import layout_of
 from knowtrace.data.layouts.gradebooks import SUMMARY_ROWS
 from knowtrace.data.layouts.layout import Layout, lacking, misspelling
 from knowtrace.data.options import ReadOptions
-from knowtrace.data.times import AmbiguousDate, in_zones, on_dates, ranks, times
+from knowtrace.data.times import DoubtfulTime, in_zones, on_dates, ranks, times
 from knowtrace.errors import InputError
 from knowtrace.wording import listing
 
@@ -185,7 +185,9 @@ def _validate_times(draft: Draft) -> None:
     with draft.blaming("time"):
         try:
             parsed = times(columns["time"], draft.options.get("date_order"), days)
-        except AmbiguousDate as doubt:
+            if "timezone" in beside:
+                parsed = in_zones(parsed, beside["timezone"], sheet.by_key["timezone"][0])
+        except DoubtfulTime as doubt:
             if "order" not in columns or draft.layout == "long" or draft.options.get("time"):
                 raise
             # An export numbers its rows, so it can be read rightly without its dates.
@@ -194,8 +196,6 @@ def _validate_times(draft: Draft) -> None:
             )
             del columns["time"], draft.origins["time"]
             return
-    if "timezone" in beside:
-        parsed = in_zones(parsed, beside["timezone"])
     if parsed.dtype != columns["time"].dtype and not parsed.dtype.is_numeric():
         draft.rewritten.add("time")
     columns["time"] = parsed

@@ -1,11 +1,12 @@
 """Dates and times as people and programs write them."""
 
-from contextlib import suppress
+import re
+from itertools import combinations
 from typing import cast
 
 import polars as pl
 
-from knowtrace.data.cells import MISSING, BadCell, distinct, folded, numbers, refuse
+from knowtrace.data.cells import MISSING, BadCell, among, folded, numbers, refuse
 from knowtrace.data.frames import as_text
 from knowtrace.data.options import DateOrder, flag
 
@@ -36,11 +37,13 @@ _WRITTEN = (
 )
 _DAY_NUMBERS = (36_526, 55_000)  # What a spreadsheet stores for the years 2000 to 2050.
 _SPREADSHEET_1970 = 25_569
+_FIRST = {"dmy": "the day", "mdy": "the month", "ymd": "the year"}
+_OFFSET = re.compile(r"(?:utc|gmt)? ?([-+])([01]?[0-9]):?([0-5][0-9])?")
 _WITHOUT = "give --time '' to go by the order of the rows"
 
 
-class AmbiguousDate(BadCell):
-    """The day and the month could be either way round."""
+class DoubtfulTime(BadCell):
+    """The cell could mean more than one moment."""
 
 
 def iso_times(text: pl.Series) -> pl.Series | None:
@@ -137,17 +140,7 @@ def _from_text(text: pl.Series, date_order: DateOrder | None) -> pl.Series:
         )
         return values
     parts = text.str.extract_groups(_WRITTEN).struct.unnest()
-    day_first, month_first = _assembled(parts, "dmy"), _assembled(parts, "mdy")
-    if date_order is None and day_first.count() == month_first.count() == text.count():
-        if (differ := day_first != month_first).any():
-            raise AmbiguousDate(
-                differ.arg_true()[0],
-                "could have the day or the month first. "
-                "Give --date-order dmy or --date-order mdy (read_log's date_order= in Python)",
-            )
-    elif date_order is None:
-        date_order = "dmy" if day_first.count() >= month_first.count() else "mdy"
-    parsed = month_first if date_order == "mdy" else day_first
+    parsed = _assembled(parts, date_order) if date_order else _in_any_order(text, parts)
     refuse(
         parsed.is_null() & text.is_not_null(), f"is not a date. Write it like 2024-01-31 14:30, or {_WITHOUT}"
     )
@@ -160,7 +153,38 @@ def _from_text(text: pl.Series, date_order: DateOrder | None) -> pl.Series:
     return parsed.dt.replace_time_zone("UTC")
 
 
-def _assembled(parts: pl.DataFrame, date_order: DateOrder) -> pl.Series:
+def _in_any_order(text: pl.Series, parts: pl.DataFrame) -> pl.Series:
+    """The times in the order that reads most of them. Refuses dates that two orders read differently."""
+    readings = {order: _assembled(parts, order) for order in ("dmy", "mdy")}
+    usual = max(readings.values(), key=pl.Series.count)
+    if text.str.contains(r"^\D*\d\d[-/.年 ]+\d\d?[-/.月 ]+\d\d?(\D|$)").all():
+        year_first = _assembled(parts, "ymd")
+        if text.str.contains("年").all():
+            return year_first
+        # Most of 31/01/24 and its like can be read year first too, which scatters a week over years.
+        # With dashes that order is common enough to be a rival even where all are on one day.
+        ours, theirs = _days_spanned(year_first), _days_spanned(usual)
+        dashed = text.str.contains(r"^\d\d-").all()
+        if year_first.count() > usual.count() or ours < theirs or (ours == theirs and dashed):
+            readings["ymd"] = year_first
+    whole = {order: times for order, times in readings.items() if times.count() == text.count()}
+    for one, other in combinations(whole.values(), 2):
+        if (differ := one != other).any():
+            raise DoubtfulTime(
+                differ.arg_true()[0],
+                f"could have {' or '.join(_FIRST[order] for order in whole)} first. "
+                f"Give {' or '.join(f'--date-order {order}' for order in whole)} "
+                "(read_log's date_order= in Python)",
+            )
+    return max(readings.values(), key=pl.Series.count)
+
+
+def _days_spanned(times: pl.Series) -> int:
+    days = times.dt.epoch("d")
+    return cast(int, days.max() or 0) - cast(int, days.min() or 0)
+
+
+def _assembled(parts: pl.DataFrame, date_order: str) -> pl.Series:
     """The times that the groups of `_WRITTEN` spell, in UTC where there is a zone, and null if impossible."""
 
     def number(name: str) -> pl.Expr:
@@ -170,12 +194,12 @@ def _assembled(parts: pl.DataFrame, date_order: DateOrder) -> pl.Series:
         return pl.col(name).str.head(3).replace_strict(_MONTHS, range(1, 13), default=None)
 
     a, b, c = number("a"), number("b"), number("c")
-    year_first = pl.col("a").str.contains("^[0-9]{4}$")
+    year_first = pl.col("a").str.contains("^([0-9]{2}){1,2}$" if date_order == "ymd" else "^[0-9]{4}$")
     month_leads = a.is_null() | (b.is_not_null() & ~year_first & pl.lit(date_order == "mdy"))
-    short_year = pl.when(pl.col("c").str.len_chars() == 2).then(
-        c + pl.when(c < 70).then(2000).otherwise(1900)
-    )
-    year = pl.when(year_first).then(a).when(c >= 1000).then(c).otherwise(short_year)
+    digits = pl.when(year_first).then("a").otherwise("c")
+    given = digits.cast(pl.Int64)
+    short_year = given + pl.when(given < 70).then(2000).otherwise(1900)
+    year = pl.when(given >= 1000).then(given).when(digits.str.len_chars() == 2).then(short_year)
     month = pl.when(month_leads).then(a.fill_null(month_named("a"))).otherwise(b.fill_null(month_named("b")))
     day = pl.when(year_first).then(c).when(month_leads).then(b).otherwise(a)
     date = pl.concat_str(year, month, day, separator="-").str.to_datetime(
@@ -209,22 +233,39 @@ def on_dates(clock: pl.Series, dates: pl.Series) -> pl.Series:
     return as_text(dates).str.replace(r"[ T]00:00:00[.0]*$", "") + " " + text.fill_null("00:00")
 
 
-def in_zones(local: pl.Series, zones: pl.Series) -> pl.Series:
-    """Local times as UTC, given each row's zone, such as US/Eastern. An unknown zone counts as UTC."""
-    if not isinstance(local.dtype, pl.Datetime) or local.dtype.time_zone:
+def in_zones(local: pl.Series, zones: pl.Series, title: str) -> pl.Series:
+    """Local times as UTC, given each row's zone, such as US/Eastern, PST or +05:30, in the column `title`."""
+    if not isinstance(local.dtype, pl.Datetime) or local.dtype.time_zone or among(zones, *MISSING).all():
         return local
-    labels = distinct(zones)
     utc = local.dt.replace_time_zone("UTC")
-    for code, zone in enumerate(labels.names.str.strip_chars()):
-        rows = pl.Series(labels.codes == code).arg_true()
-        with suppress(pl.exceptions.ComputeError):
-            there = local.gather(rows).dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-            # A clock that was not yet put forward shows a time that the zone skips.
-            unmoved = (
-                local.gather(rows) + pl.Series([3_600_000]).cast(pl.Duration("ms"))
-            ).dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-            utc = utc.scatter(
-                rows,
-                there.zip_with(there.is_not_null(), unmoved.cast(there.dtype)).dt.convert_time_zone("UTC"),
+    rows = pl.DataFrame({"zone": as_text(zones)}).with_row_index("row").filter(local.is_not_null())
+    for (zone,), own in rows.group_by("zone", maintain_order=True):
+        there = _in_zone(local.gather(own["row"]), (zone or "").strip())
+        if there is None:
+            raise DoubtfulTime(
+                own["row"][0],
+                f"has {zone or ''!r} under {title!r}, which is no known time zone. "
+                "Write one like Europe/Paris or +01:00, or remove that column",
             )
+        utc = utc.scatter(own["row"], there)
     return utc
+
+
+def _in_zone(local: pl.Series, zone: str) -> pl.Series | None:
+    """The times in UTC, or None if the zone is unknown."""
+    name = zone.lower()
+    if offset := _OFFSET.fullmatch(name):
+        minutes = int(f"{offset[1]}1") * (int(offset[2]) * 60 + int(offset[3] or 0))
+    elif name in ("z", "utc", "gmt") or (name in _ZONES and name != "cet"):  # As a place, CET has a summer.
+        minutes = _ZONES.get(name, 0) * 60
+    else:
+        try:
+            there, unmoved = (
+                times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+                for times in (local, local.dt.offset_by("1h"))
+            )
+        except pl.exceptions.ComputeError:
+            return None
+        # A clock that was not yet put forward shows a time that the zone skips.
+        return there.zip_with(there.is_not_null(), unmoved).dt.convert_time_zone("UTC") if zone else None
+    return local.dt.offset_by(f"{-minutes}m").dt.replace_time_zone("UTC")
