@@ -56,7 +56,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(saved, rows, content):
     ("encoding", "name"),
     [(code, name) for code in ("utf-8-sig", "utf-16", "utf-16-be") for name in ("José", "张三")]
     + [("cp1252", name) for name in ("José", "Müller", "Größe", "O’Neil", "élève")]
-    + [("gb18030", name) for name in ("张三", "李", "王小明", "求x的值")],
+    + [("gb18030", name) for name in ("张三", "李", "王小明", "求x的值", "黄磊", "马超")],
 )
 def test_excels_encodings_keep_names_whole(saved, rows, encoding, name):
     assert rows(saved(CLEAN.replace("bob", name), encoding=encoding))[2][0] == name
@@ -72,9 +72,10 @@ def test_a_guessed_encoding_is_stated_and_can_be_overridden(saved, rows):
         read_log(path, encoding="klingon")
 
 
-def test_utf8_with_a_stray_byte_is_refused_rather_than_garbled(saved):
+@pytest.mark.parametrize("after", ["", "Müller,add,1\n"])
+def test_utf8_with_a_stray_byte_is_refused_rather_than_garbled(saved, after):
     with pytest.raises(InputError, match="--encoding"):
-        read_log(saved(CLEAN.replace("ann", "José").encode() + b"Zo\xeb,add,1\n"))
+        read_log(saved(CLEAN.replace("ann", "José").encode() + b"Zo\xeb,add,1\n" + after.encode()))
 
 
 @pytest.mark.parametrize(

@@ -19,15 +19,7 @@ from knowtrace.errors import InputError
 CHUNK = 4 << 20
 MAX_LINE = 16 << 20
 
-_EXCEL_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
-# These must not pass for Chinese. They are tried as cp1252, which they garble for all to see.
-_LOOKALIKES = ("cp1251", "cp932", "cp949", "big5hkscs")
-# Read in the wrong one of these two, Chinese turns into words of accents alone, and an accent
-# into a Chinese character inside a Latin word.
-_GARBLED = {
-    "cp1252": r"^[^\x00-\x7f]{2,}$|[^\x00-\x7f]{5}|[ÂÃ][\x80-\xbf]|[ƒ˜ˆ¤¦\ufffd]",
-    "gb18030": r"[A-Za-z][^\x00-\x7f]{1,2}[a-z]",
-}
+_ENCODINGS = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "gb18030")
 
 
 @dataclass(frozen=True)
@@ -115,30 +107,19 @@ class File:
             raise self._undecodable(f"it is not all {self.encoding} text") from error
 
     def _encoding_of(self, chunk: bytes) -> str:
-        wide = b"\0" in chunk[:200]
-        if not wide and chunk.decode(errors="replace").count("\ufffd", 0, -1) == chunk.count(
-            "\ufffd".encode()
-        ):
-            return "utf-8"
         import chardet
 
-        # Only the cells with something to decode bear on it; the rest would drown them.
-        cells = (
-            [] if wide else [c for c in dict.fromkeys(re.split(rb'[\t\r\n,;"]', chunk)) if not c.isascii()]
-        )
-        found = chardet.detect(b"\n".join(cells) or chunk, include_encodings=_EXCEL_ENCODINGS + _LOOKALIKES)[
-            "encoding"
-        ]
-        if found is None:
+        # Only the cells with something to decode bear on it; the rest would drown them. UTF-16 cannot be cut.
+        cells = [cell for cell in dict.fromkeys(re.split(rb'[\t\r\n,;"]', chunk)) if not cell.isascii()]
+        sample = chunk if b"\0" in chunk[:200] else b"\n".join([b"", *cells])  # No cell is a magic number.
+        encoding = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+        # UTF-8 with one stray byte passes for cp1252, in which all its accents would be garbled.
+        if encoding is None or (encoding == "cp1252" and re.search(rb"\xc3[\xa0-\xbf]", sample)):
             raise self._undecodable("it is not a table, or not in an encoding that could be told")
-        encoding = codecs.lookup(found).name
-        encoding = "cp1252" if encoding in _LOOKALIKES else encoding
-        if encoding in _GARBLED and cells:
-            words = [cell.decode(encoding, "replace").strip() for cell in cells[:1000]]
-            if sum(bool(re.search(_GARBLED[encoding], word)) for word in words) * 2 >= len(words):
-                raise self._undecodable(f"it is not UTF-8, and as {encoding} it has {words[0][:40]!r}")
+        if not encoding.startswith("utf") and cells:
+            example = cells[0].decode(encoding, "replace").strip()[:40]
             self.notes.append(
-                f"{self.name} is not UTF-8 and was read as {encoding}, which gives {words[0][:40]!r}. "
+                f"{self.name} is not UTF-8 and was read as {encoding}, which gives {example!r}. "
                 f"If that is garbled, give {flag('encoding')}."
             )
         return encoding
