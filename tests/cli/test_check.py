@@ -141,3 +141,10 @@ def test_the_real_q_matrix(knowtrace, shared_data):
     items = table(irt / "fraction_subtraction_qmatrix.csv")
     expected = {skill: sum(int(item[skill]) for item in items) for skill in items[0] if skill}
     assert {row["skill"]: int(row["answers"]) for row in table(Path("mastery.csv"))} == expected
+
+
+def test_findings_are_placed_in_their_own_files(knowtrace):
+    for name, skills in (("a", ["s", ""]), ("b", ["s"]), ("c", ["", "s", ""])):
+        Path(f"{name}.csv").write_text("learner,skill,correct\n" + "".join(f"ann,{s},1\n" for s in skills))
+    out = knowtrace("check a.csv b.csv c.csv").stdout
+    assert re.findall(r"\(no skill\): (.*)", out) == ["a.csv, line 3", "c.csv, lines 2, 4"]

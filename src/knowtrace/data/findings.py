@@ -40,12 +40,14 @@ def examine(log: Log) -> Findings:
 
 
 def _places(log: Log, rows: Rows) -> tuple[Places, ...]:
-    found, start = [], 0
-    for count, places in log.reading.places:
-        if len(own := rows[(start <= rows) & (rows < start + count)]):
-            found.append(places.take(own - start))
-        start += count
-    return tuple(found)
+    """Where some rows, given in ascending order, are in their files."""
+    starts = np.cumsum([0, *(count for count, _ in log.reading.places)])
+    by_file = np.split(rows, np.searchsorted(rows, starts[1:]))
+    return tuple(
+        places.take(own - start)
+        for (_, places), start, own in zip(log.reading.places, starts, by_file, strict=False)
+        if len(own)
+    )
 
 
 def _repeated(log: Log) -> Rows:

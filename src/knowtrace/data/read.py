@@ -57,7 +57,7 @@ def read_log(
                 f"This log has been read already, so {given[0]}= cannot apply. Give it with the source."
             )
         return source
-    keep = [keep] if isinstance(keep, str) else keep
+    keep = None if keep is None else {keep} if isinstance(keep, str) else set(keep)
     in_memory = is_frame(source) and not isinstance(source, pl.LazyFrame)
     keep = None if carry and not in_memory else keep
     sources = [source] if is_frame(source) else files_of(source)  # type: ignore[arg-type]
@@ -160,8 +160,9 @@ def _frame(draft: Draft, keep: Collection[str] | None) -> pl.DataFrame:
     sheet = draft.sheet
     columns = {role: draft.columns[role] for role in COLUMNS if role in draft.columns}
     ours = {names[0] for names in draft.origins.values() if len(names) == 1}
+    titles = set(sheet.titles)
     for name, cells in draft.others.items():
-        nameless = name not in sheet.titles and not cells.count()
+        nameless = name not in titles and not cells.count()
         if name not in ours and (keep is None or name in keep) and not nameless:
             columns[_riding_name(name)] = cells if sheet.typed else plain_numbers(cells)
     return pl.DataFrame(columns)

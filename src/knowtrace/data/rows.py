@@ -84,9 +84,8 @@ def _read(
             uses.setdefault(name, set()).add(_KINDS.get(role, "label") if len(names) == 1 else "label")
     kinds |= {name: kind.pop() if len(kind) == 1 else "other" for name, kind in uses.items()}
     cells = sheet.read(kinds)
-    others = (
-        {name: cells[name] for name in cells if name in {*helpers, *carried}} if helpers or carried else {}
-    )
+    beside = {*helpers, *carried}
+    others = {name: column for name, column in cells.items() if name in beside}
     draft = Draft(sheet, options, layout.name, origins, others)
     for role, names in roles.items():
         draft.columns[role] = cells[names[0]] if len(names) == 1 else _joined([cells[n] for n in names], role)

@@ -94,14 +94,14 @@ def _pairs(table: pl.DataFrame, items: list[str], by_position: bool, name: str) 
     }
     known = set(map(_loose, items))
     marks = {c.name: _marks(c) for c in table}
-    ticks = [column for column in marks if not marks[column].has_nulls()]
+    ticks = {column for column in marks if not marks[column].has_nulls()}
     shared = {c.name: sum(_loose(cell) in known for cell in c.drop_nulls().unique()) for c in table}
     titled = [column for column in table.columns if ROLES.get(key(column)) == "item"]
     untitled = [column for column in table.columns if column not in ticks] or table.columns[:1]
     item_column = max(titled or untitled, key=shared.__getitem__)
     rest = [column for column in table.columns if column != item_column]
 
-    if not titled and sum(_loose(c) in known for c in rest) > shared[item_column] and set(rest) <= set(ticks):
+    if not titled and sum(_loose(c) in known for c in rest) > shared[item_column] and set(rest) <= ticks:
         return [
             (item, skill) for item in rest for skill in _ticked(table, item, item_column)
         ]  # A row for each skill.
@@ -115,7 +115,7 @@ def _pairs(table: pl.DataFrame, items: list[str], by_position: bool, name: str) 
         return [(item, skill) for skill in table.columns for item in _ticked(numbered, skill, "\0")]
     named = [column for column in rest if roles[column] == "skill"]
     matrix = [column for column in rest if marks[column].count() * 2 > table.height]
-    if (len(matrix) > 1 and set(named) <= set(ticks)) or (matrix and matrix == rest and not named):
+    if (len(matrix) > 1 and set(named) <= ticks) or (matrix and matrix == rest and not named):
         for column in matrix:
             for row in marks[column].is_null().arg_true()[:1]:
                 raise InputError(f"{name}, column {column!r}: {table[column][row]!r} is neither 1 nor 0.")

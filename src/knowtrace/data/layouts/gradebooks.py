@@ -105,12 +105,11 @@ def _gradebook(draft: Draft) -> None:
         for name, cells in draft.others.items()
         if name not in ours and _is_question(titles[name], _with_crosses(cells) if ticked else cells)
     ]
+    taken = {*questions, *ours}
     if len(questions) < (1 if declared else 2):
         raise lacking(sheet, "correct") if len(draft) else InputError(f"{sheet.name} has no rows.")
     if "learner" not in draft.columns:
-        texts = [
-            n for n, cells in draft.others.items() if n not in questions and n not in ours and cells.count()
-        ]
+        texts = [n for n, cells in draft.others.items() if n not in taken and cells.count()]
         unknown = [
             name for name in texts if not re.fullmatch("(note|comment|remark)s?|class|备注|班级", key(name))
         ]
@@ -130,9 +129,7 @@ def _gradebook(draft: Draft) -> None:
                 f"has a second row. If each row is one answer, name its column with {flag('correct')}. "
                 "If two learners share a name, tell them apart; for a second attempt, give --format wide",
             )
-    passed_over = [
-        name for name, cells in draft.others.items() if name not in {*questions, *ours} and cells.count()
-    ]
+    passed_over = [name for name, cells in draft.others.items() if name not in taken and cells.count()]
     draft.note(
         f"a gradebook with {len(questions):,} questions, {questions[0]!r} to {questions[-1]!r}."
         + (f" Not taken as questions: {listing(passed_over)}." if passed_over else "")
