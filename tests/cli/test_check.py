@@ -4,9 +4,10 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from knowtrace.data.findings import alike
+from knowtrace.data.findings import _seen_before, alike
 
 
 def test_check_lists_what_is_worth_a_look(knowtrace):
@@ -148,3 +149,11 @@ def test_findings_are_placed_in_their_own_files(knowtrace):
         Path(f"{name}.csv").write_text("learner,skill,correct\n" + "".join(f"ann,{s},1\n" for s in skills))
     out = knowtrace("check a.csv b.csv c.csv").stdout
     assert re.findall(r"\(no skill\): (.*)", out) == ["a.csv, line 3", "c.csv, lines 2, 4"]
+
+
+def test_repeats_are_found_among_hashes_that_differ_only_in_low_bits():
+    random = np.random.default_rng(0)
+    high, low = random.integers(100_000, size=(2, 300_000), dtype=np.uint64)
+    hashes = (high << np.uint64(40)) + low % np.uint64(3)
+    firsts = np.unique(hashes, return_index=True)[1]
+    assert np.array_equal(_seen_before(hashes), np.setdiff1d(np.arange(len(hashes)), firsts))

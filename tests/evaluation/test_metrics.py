@@ -58,3 +58,14 @@ def test_pooling_learners_keeps_the_spread_of_a_score():
     resampling = Resampling.of(np.arange(learners, dtype=np.int32).repeat(5), 1000, seed=0)
     rates = resampling.scores(by_learner.repeat(5), np.full(5 * learners, 0.5))["correct_rate"]
     assert rates.std() == pytest.approx(0.5 / np.sqrt(learners), rel=0.1)
+
+
+def test_a_long_log_scores_as_the_short_one_that_it_repeats():
+    random = np.random.default_rng(0)
+    p_correct = random.random(1000).round(2)
+    correct = (random.random(1000) < p_correct).astype(np.int8)
+    short, long = score(correct, p_correct), score(np.tile(correct, 300), np.tile(p_correct, 300))
+    assert long == pytest.approx(short | {"rows": 300_000})
+    once = Resampling(np.zeros(300_000, np.int16), np.ones((1, 1)))
+    resampled = once.scores(np.tile(correct, 300), np.tile(p_correct, 300))
+    assert resampled["auc"] == pytest.approx([short["auc"]])

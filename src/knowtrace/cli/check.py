@@ -55,6 +55,8 @@ def check(
 
 
 def _overview(log: "Log") -> Iterator[str]:
+    import numpy as np
+
     from knowtrace.data.log import QUESTION, RIGHT, STUDY, WRONG
 
     reading = log.reading
@@ -63,7 +65,7 @@ def _overview(log: "Log") -> Iterator[str]:
     if reading.columns:
         yield "Columns: " + ", ".join(f"{role} = {name!r}" for role, name in reading.columns.items())
     right, wrong, studies, questions = (
-        int((log.outcomes == n).sum()) for n in (RIGHT, WRONG, STUDY, QUESTION)
+        int(np.count_nonzero(log.outcomes == n)) for n in (RIGHT, WRONG, STUDY, QUESTION)
     )
     items = f" and {counted(len(log.labels('item').names), 'item')}" if log.has("item") else ""
     learners = counted(len(log.labels("learner").names), "learner")
@@ -88,10 +90,9 @@ def _findings(log: "Log", most: int | None) -> Iterator[str]:
     found = examine(log)
 
     def rows(places: "Places", what: str) -> str:
+        lines = places.ranges(most, "more that --all lists")
         file = f"{places.source}, " if len(log.reading.places) > 1 else ""
-        return (
-            f"{len(places.listed if places.listed is not None else ()):,} {what}: {file}{places.ranges(most)}"
-        )
+        return f"{len(places.listed if places.listed is not None else ()):,} {what}: {file}{lines}"
 
     left_out = [rows(places, f"({reason})") for reason, places in log.reading.left_out_at]
     yield from _section("Left out", left_out, None)

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 BLANK = -1
 SKILL_JOINER = "~~"
 
-_SLICE = 1 << 18
+SLICE = 1 << 18
+"""How many rows to work on at once, so that temporary arrays stay in the cache."""
 _FEW = 1500  # Python is through with fewer names than this before polars has woken its threads.
 _WIDE = (pl.Int128, pl.UInt128)  # Too wide for numpy.
 
@@ -57,7 +58,7 @@ class Labels:
     def counts(self, rows: NDArray[np.bool_] | None = None) -> NDArray[np.int64]:
         """How many rows each name has, of those that a mask picks."""
         counts = np.zeros(len(self.names) + 1, np.int64)
-        step = max(_SLICE, len(counts))  # bincount makes a wide copy of all that it is given.
+        step = max(SLICE, len(counts))  # bincount makes a wide copy of all that it is given.
         for start in range(0, len(self.codes), step):
             codes = self.codes[start : start + step]
             codes = codes if rows is None else codes[rows[start : start + step]]
@@ -120,7 +121,7 @@ def _of_numbers(column: pl.Series, named: Callable[[pl.Series], pl.Series]) -> L
     lookup[used[by_name]] = np.arange(len(used))
     codes = np.empty(len(column), np.int32)
     for start, piece in _slots(column, low, high):
-        lookup.take(piece, out=codes[start : start + _SLICE], mode="wrap")
+        lookup.take(piece, out=codes[start : start + SLICE], mode="wrap")
     return Labels(codes, names)
 
 
@@ -136,8 +137,8 @@ def _sorted(names: pl.Series) -> tuple[NDArray[np.integer], pl.Series]:
 
 def _slots(numbers: pl.Series, low: int, high: int) -> Iterator[tuple[int, NDArray[np.intp]]]:
     """The numbers counted from `low`, with null one past `high`, in slices that stay in the cache."""
-    for start in range(0, len(numbers), _SLICE):
-        piece = numbers.slice(start, _SLICE)
+    for start in range(0, len(numbers), SLICE):
+        piece = numbers.slice(start, SLICE)
         values = (piece.cast(pl.Int64).fill_null(high + 1) if piece.has_nulls() else piece).to_numpy()
         slots = values.astype(np.intp, copy=False)
         yield start, slots - low if low else slots

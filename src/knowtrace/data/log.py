@@ -141,6 +141,11 @@ class Log:
         correct = self.frame["correct"]
         return (correct.fill_null(QUESTION) if correct.has_nulls() else correct).to_numpy(writable=True)
 
+    @property
+    def answered(self) -> NDArray[np.bool_]:
+        """The rows that can be scored: neither questions nor study events."""
+        return self.outcomes.view(np.uint8) <= RIGHT  # As a byte, a study event is 255.
+
     @cached_property
     def seconds(self) -> NDArray[np.float64] | None:
         """Real time, NaN where a row has none; None if the log has no times."""

@@ -28,11 +28,12 @@ class Places:
         """Such as "answers.csv, line 7"."""
         return f"{self.source}, {self.unit} {self.numbers(np.array([row]))[0]}"
 
-    def ranges(self, most: int | None = None) -> str:
-        """The listed numbers, such as "lines 2-5, 9"."""
-        numbers = np.sort(self.listed if self.listed is not None else [self.first])
-        starts = np.flatnonzero(np.diff(numbers, prepend=numbers[0] - 2) > 1)
+    def ranges(self, most: int | None, more: str) -> str:
+        """The listed numbers, such as "lines 2-5, 9", with `more` for what is past the `most` ranges."""
+        numbers = np.array([self.first]) if self.listed is None else self.listed
+        numbers = np.sort(numbers) if (numbers[1:] < numbers[:-1]).any() else numbers
+        starts = np.append(0, np.flatnonzero(np.diff(numbers) > 1)[:most] + 1)
         spans = zip(numbers[starts][:most], numbers[np.append(starts[1:], 0) - 1], strict=False)
         text = ", ".join(str(low) if low == high else f"{low}-{high}" for low, high in spans)
-        more = ", and more that --all lists" if most is not None and len(starts) > most else ""
-        return f"{self.unit}{'s' if numbers[-1] > numbers[0] else ''} {text}{more}"
+        rest = f", and {more}" if most is not None and len(starts) > most else ""
+        return f"{self.unit}{'s' if numbers[-1] > numbers[0] else ''} {text}{rest}"

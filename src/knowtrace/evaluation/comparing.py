@@ -74,7 +74,7 @@ def compare(
     train = read_log(log, keep=keep)
     scored = train if test is None else read_log(test, keep=keep)
     for part in train, scored:
-        if not splits.answered(part).any():
+        if not part.answered.any():
             raise InputError(f"{part.reading.source} has no right or wrong answers.")
     outside = {str(name): outside_predictions(name, source, scored) for name, source in others.items()}
 

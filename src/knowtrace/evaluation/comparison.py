@@ -16,7 +16,7 @@ from knowtrace.data.log import Log, Table
 from knowtrace.errors import InputError
 from knowtrace.evaluation.bootstrap import Resampling
 from knowtrace.evaluation.metrics import Floats, Metric, calibration_table, score_groups
-from knowtrace.evaluation.splits import NEVER_TESTED, answered
+from knowtrace.evaluation.splits import NEVER_TESTED
 from knowtrace.progress import report
 
 _COMPARED = ("auc", "rmse", "log_loss", "accuracy", "calibration_error")
@@ -125,7 +125,7 @@ class Comparison:
         """Which answers were scored, and which were not."""
         notes = [f"Scored {len(self._rows):,} answers {self.how}."]
         for name, p_correct in self.p_correct.items():
-            if missing := int(np.isnan(p_correct[self._tested]).sum()):
+            if missing := np.count_nonzero(np.isnan(p_correct) & self._tested):
                 notes.append(
                     f"{name} has no prediction for {missing:,} answers, so no model is scored on them."
                 )
@@ -133,7 +133,7 @@ class Comparison:
 
     @cached_property
     def _tested(self) -> NDArray[np.bool_]:
-        return np.asarray(answered(self.log) & (self.fold_numbers != NEVER_TESTED))
+        return np.asarray(self.log.answered & (self.fold_numbers != NEVER_TESTED))
 
     @cached_property
     def _rows(self) -> NDArray[np.int64]:

@@ -17,7 +17,6 @@ from knowtrace.data.log import Log
 from knowtrace.data.tables import read_table
 from knowtrace.errors import InputError
 from knowtrace.evaluation.metrics import Floats
-from knowtrace.evaluation.splits import answered
 from knowtrace.models.base import Model
 from knowtrace.models.bkt import BKT
 from knowtrace.models.classic.limits import by_skill
@@ -59,7 +58,7 @@ def _copy_for(model: Model, train: Log) -> Model | None:
     if not isinstance(model, BKT) or not (model.skills or model.bounds or model.fixed or model.initial):
         return model.unfitted()
     tags = train.tags
-    in_use = tags.sets.counts(answered(train)) > 0
+    in_use = tags.sets.counts(train.answered) > 0
     skills = set(tags.names[tags.members[in_use.repeat(np.diff(tags.offsets))]])
     options: dict[str, Any] = {}
     for option in ("bounds", "fixed", "initial"):

@@ -15,7 +15,6 @@ from knowtrace.data.read import read_log
 from knowtrace.errors import InputError
 from knowtrace.evaluation.entrants import Models, check_skills, entrants, predictions_of
 from knowtrace.evaluation.metrics import Floats, score
-from knowtrace.evaluation.splits import answered
 from knowtrace.files import replacing
 from knowtrace.models.base import Model, check_choice
 from knowtrace.models.names import DEFAULT_MODEL
@@ -55,7 +54,7 @@ def kddcup(
     train = read_steps(train)
     table = []
     for name, p_correct in _predictions(train, test, named):
-        scored = answered(test)
+        scored = test.answered
         if rows == "published":
             scored &= _published_rows(train, test, *PUBLISHED_ROWS[named[name].name])
         table.append({"model": name, **score(test.outcomes[scored], p_correct[scored])})

@@ -1,11 +1,14 @@
 """Scores of predicted probabilities against right (1) and wrong (0) answers."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from knowtrace.data.labels import SLICE
 
 Floats = NDArray[np.float64]
 Metric = Callable[[NDArray[np.int8], Floats], float]
@@ -13,6 +16,7 @@ Metric = Callable[[NDArray[np.int8], Floats], float]
 
 CALIBRATION_BINS = 10
 SCORES = ("auc", "rmse", "log_loss", "accuracy", "correct_rate", "delta_accuracy", "calibration_error")
+_RUN = 1024  # Sorted values that lie close together have little to search among.
 _SMALLEST_CHANCE = 1e-15  # Another tool may predict exactly 0 or 1.
 
 
@@ -29,12 +33,21 @@ class Tally(NamedTuple):
 
     @staticmethod
     def of(correct: NDArray[np.int8], p_correct: Floats, groups: NDArray[Any], count: int) -> "Tally":
+        step = max(SLICE, count * CALIBRATION_BINS)
+        slices = (slice(start, start + step) for start in range(0, max(len(correct), 1), step))
+        parts = (Tally._of_slice(correct[rows], p_correct[rows], groups[rows], count) for rows in slices)
+        return reduce(lambda total, part: Tally(*map(np.add, total, part)), parts)
+
+    @staticmethod
+    def _of_slice(correct: NDArray[np.int8], p_correct: Floats, groups: NDArray[Any], count: int) -> "Tally":
+        groups = groups.astype(np.intp, copy=False)
+
         def sums(values: NDArray[Any] | None) -> Floats:
             return np.bincount(groups, values, count).astype(np.float64)
 
         error = p_correct - correct
         chance_of_answer = np.where(correct == 1, p_correct, 1 - p_correct)
-        cells = groups * np.int64(CALIBRATION_BINS) + _bins(p_correct, CALIBRATION_BINS)
+        cells = groups * CALIBRATION_BINS + _bins(p_correct, CALIBRATION_BINS)
         overshoot = np.bincount(cells, error, count * CALIBRATION_BINS).astype(np.float64)
         return Tally(
             rows=sums(None),
@@ -63,12 +76,31 @@ def score_groups(
 ) -> pl.DataFrame:
     """`rows` and `SCORES` for each of the groups 0 .. count - 1. An undefined score is null."""
     tally = Tally.of(correct, p_correct, groups, count)
-    rank = pl.col("p").rank() if count == 1 else pl.col("p").rank().over("group")
-    ranks = pl.DataFrame({"p": p_correct, "group": groups}).select(rank).to_series().to_numpy()
-    pairs_in_order = np.bincount(groups, ranks * correct, count) - tally.right * (tally.right + 1) / 2
+    if count == 1:
+        pairs_in_order = np.array([_pairs_in_order(correct, p_correct)])
+    else:
+        rows = pl.DataFrame({"p": p_correct, "group": groups})
+        ranks = rows.select(pl.col("p").rank().over("group")).to_series().to_numpy()
+        pairs_in_order = np.bincount(groups, ranks * correct, count) - tally.right * (tally.right + 1) / 2
     pairs = tally.right * (tally.rows - tally.right)
     auc = pairs_in_order / np.where(pairs > 0, pairs, np.nan)
     return pl.DataFrame({"rows": tally.rows.astype(np.int64), "auc": auc, **tally.scores()}, nan_to_null=True)
+
+
+def _pairs_in_order(correct: NDArray[np.int8], p_correct: Floats) -> float:
+    """The pairs of a right and a wrong answer in which the right one had more chance. A tie is half."""
+    right, wrong = p_correct[correct == 1], p_correct[correct != 1]
+    right.sort()
+    wrong.sort()
+    twice = 0
+    for start in range(0, len(right), _RUN):
+        run = right[start : start + _RUN]
+        low, high = wrong.searchsorted(run[0]), wrong.searchsorted(run[-1], "right")
+        near = wrong[low:high]
+        twice += int(
+            2 * low * len(run) + near.searchsorted(run).sum() + near.searchsorted(run, "right").sum()
+        )
+    return twice / 2
 
 
 def score(correct: NDArray[np.int8], p_correct: Floats) -> dict[str, Any]:

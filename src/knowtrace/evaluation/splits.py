@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from knowtrace.data.labels import BLANK
-from knowtrace.data.log import RIGHT, WRONG, Log
+from knowtrace.data.log import Log
 from knowtrace.errors import InputError
 from knowtrace.wording import counted, listing
 
@@ -36,22 +36,18 @@ class Split:
 
     def folds(self, log: Log) -> Iterator[Fold]:
         learners = log.labels("learner")
-        for number in np.flatnonzero(np.bincount(self.numbers)[1:]) + 1:
-            test = self.numbers == number
+        for number in range(1, int(self.numbers.max()) + 1):
+            if not (test := self.numbers == number).any():
+                continue
             train = self.numbers < number if self.forward else ~test
-            tested = np.bincount(learners.codes[test], minlength=len(learners.names)) > 0
-            yield Fold(int(number), train, test, (train | test) & tested[learners.codes])
-
-
-def answered(log: Log) -> NDArray[np.bool_]:
-    """The rows that can be scored: neither questions nor study events."""
-    return np.asarray((log.outcomes == RIGHT) | (log.outcomes == WRONG))
+            tested = learners.counts(test) > 0
+            yield Fold(number, train, test, (train | test) & tested[learners.codes])
 
 
 def by_learner(log: Log, folds: int, seed: int) -> Split:
     """Deal the learners at random into folds of equal size, to within one."""
     learners = log.labels("learner")
-    has_answers = np.bincount(learners.codes[answered(log)], minlength=len(learners.names)) > 0
+    has_answers = learners.counts(log.answered) > 0
     if (count := int(has_answers.sum())) < folds:
         fewer = f"--folds {count} (folds={count} in Python), or " if count > 1 else ""
         raise InputError(
@@ -75,8 +71,12 @@ def by_time(log: Log, folds: int) -> Split:
         # Where `order` and `time` disagree, a learner's later row still never trains an earlier one.
         rows = rows.with_columns(seconds=pl.Series(log.seconds, nan_to_null=True).gather(rows["row"]))
         moment = pl.col("seconds").cum_max().forward_fill().backward_fill()
-    moments = rows.select("row", moment=moment.over("learner")).sort("row")["moment"].fill_null(np.inf)
-    ordered = np.sort(moments.to_numpy()[answered(log)])
+    moments = np.empty(len(log))
+    moments[rows["row"].to_numpy()] = (
+        rows.select(moment.over("learner").fill_null(np.inf)).to_series().to_numpy()
+    )
+    ordered = moments[log.answered]
+    ordered.sort()
     starts = np.unique(ordered[np.arange(1, folds + 1) * len(ordered) // (folds + 1)])
     starts = starts[starts > ordered[0]]
     if not len(starts):
@@ -86,7 +86,7 @@ def by_time(log: Log, folds: int) -> Split:
             f"{log.reading.source} cannot be split by time: no answer comes later than another. "
             "Split by learner."
         )
-    return Split(np.searchsorted(starts, moments.to_numpy(), side="right").astype(np.int32), forward=True)
+    return Split(np.searchsorted(starts, moments, side="right").astype(np.int32), forward=True)
 
 
 def by_column(log: Log, column: str, most: int) -> Split:
@@ -99,9 +99,9 @@ def by_column(log: Log, column: str, most: int) -> Split:
     codes = log.labels(column).codes
     if codes.max() >= most:
         raise InputError(f"The column {column!r} has more than {most:,} values, too many to be folds.")
-    if len(np.unique(codes[answered(log)])) < 2:
+    if not np.ptp(codes[log.answered]):
         raise InputError(f"The column {column!r} puts every answer in one fold, leaving none to learn from.")
-    return Split(np.where(codes == BLANK, NEVER_TESTED, codes + 1).astype(np.int32))
+    return Split(np.where(codes == BLANK, np.int32(NEVER_TESTED), codes + 1))
 
 
 def in_order(log: Log) -> pl.DataFrame:
@@ -114,8 +114,8 @@ def first_answers(log: Log, column: str) -> NDArray[np.bool_]:
     """Each learner's first answer for each value of `column`. Rows without a value all count as first."""
     codes = log.labels(column).codes
     rows = in_order(log)["row"].to_numpy()
-    rows = rows[answered(log)[rows]]
+    rows = rows[log.answered[rows]]
     pairs = log.labels("learner").codes[rows] * np.int64(codes.max() + 2) + codes[rows]
-    first = answered(log) & (codes == BLANK)
+    first = log.answered & (codes == BLANK)
     first[rows[pl.Series(pairs).is_first_distinct().to_numpy()]] = True
     return np.asarray(first)

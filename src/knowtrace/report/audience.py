@@ -40,12 +40,12 @@ def rows_of(log: Log, learners: pl.Series) -> Mask:
 
 def sampled(log: Log, most_rows: int) -> Mask:
     """The rows of learners drawn at random, until they have `most_rows` or there are no more."""
-    codes = log.labels("learner").codes
-    sizes = np.bincount(codes)
+    learners = log.labels("learner")
+    sizes = learners.counts()
     order = np.random.default_rng(0).permutation(len(sizes))
     drawn = np.zeros(len(sizes), np.bool_)
     drawn[order] = np.cumsum(sizes[order]) - sizes[order] < most_rows
-    return np.asarray(drawn[codes])
+    return np.asarray(drawn[learners.codes])
 
 
 def part(log: Log, rows: Mask) -> Log:

@@ -9,7 +9,7 @@ import numpy as np
 from knowtrace.data.findings import alike
 from knowtrace.data.labels import BLANK
 from knowtrace.data.log import QUESTION, Log
-from knowtrace.evaluation.splits import answered, first_answers
+from knowtrace.evaluation.splits import first_answers
 from knowtrace.report.audience import Mask
 from knowtrace.report.mastery_map import MOST_SKILLS
 from knowtrace.report.study import Study
@@ -31,8 +31,7 @@ def omissions(log: Log, shown: Mask) -> list[Omission]:
     for reason, count in log.reading.left_out.items():
         places = [places for why, places in log.reading.left_out_at if why == reason]
         lines = [
-            (f"{each.source}, " if len(log.reading.places) > 1 else "")
-            + each.ranges(_MOST_RANGES).replace("more that --all lists", "more")
+            (f"{each.source}, " if len(log.reading.places) > 1 else "") + each.ranges(_MOST_RANGES, "more")
             for each in places[:_MOST_FILES]
         ]
         where = "; ".join(lines) + ("; and more" if len(places) > _MOST_FILES else "")
@@ -57,8 +56,8 @@ def reading_notes(log: Log, shown: Mask, study: Study, sitting: bool) -> Iterato
         yield from (without_folders(note, log) for note in log.reading.notes[:_MOST_NOTES])
     else:  # The reader's notes quote cells, which may be any learner's.
         yield "The file holds other learners too. Nothing about any one of them is in this page."
-        learners = log.labels("learner").codes
-        if elsewhere := int(np.isin(learners[~shown], learners[shown]).sum()):
+        learners = log.labels("learner")
+        if elsewhere := int(learners.counts(~shown)[learners.counts(shown) > 0].sum()):
             yield (
                 f"Not shown: {counted(elsewhere, 'row')} with a name from this class, but in another. "
                 "If two learners share a name, tell them apart in the file."
@@ -67,8 +66,8 @@ def reading_notes(log: Log, shown: Mask, study: Study, sitting: bool) -> Iterato
         for group in alike(names.sort(), slips=kind == "skills")[:5]:
             yield f"{listing(group)} look alike, and count as different {kind}."
     if sitting and study.log.has("item"):
-        again = answered(study.log) & ~first_answers(study.log, "item")
-        if count := len(np.unique(study.log.labels("learner").codes[again])):
+        again = study.log.answered & ~first_answers(study.log, "item")
+        if count := int(np.count_nonzero(study.log.labels("learner").counts(again))):
             yield f"{counted(count, 'learner')} answered some questions more than once. Every attempt counts."
 
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from knowtrace.data.log import Log
 from knowtrace.data.tables import as_polars
-from knowtrace.evaluation.splits import answered, in_order
+from knowtrace.evaluation.splits import in_order
 from knowtrace.models.base import Model
 from knowtrace.report.standing import label
 
@@ -53,7 +53,7 @@ def odd_items(items: pl.DataFrame) -> pl.DataFrame:
 def _tries(log: Log) -> pl.DataFrame:
     """The answers in order, without retries: a learner who tries until right says nothing new."""
     rows = in_order(log)["row"].to_numpy()
-    rows = rows[answered(log)[rows]]
+    rows = rows[log.answered[rows]]
     codes = {name: log.labels(name).codes[rows] for name in ("learner", "skill", "item")}
     return (
         pl.DataFrame({**codes, "correct": log.outcomes[rows].astype(np.float64)})

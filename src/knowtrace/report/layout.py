@@ -14,7 +14,6 @@ from markupsafe import Markup
 
 from knowtrace.data.log import Log
 from knowtrace.data.tables import as_polars
-from knowtrace.evaluation.splits import answered
 from knowtrace.progress import report
 from knowtrace.report import caveats, charts, items, learners, standing, words
 from knowtrace.report.audience import Mask
@@ -66,7 +65,7 @@ def laid_out(study: Study, setting: Setting) -> tuple[str, tuple[str, ...]]:
         setting=setting,
         over_time=over_time,
         source=caveats.without_folders(setting.whole.reading.source, setting.whole) if everyone else None,
-        answers=int(answered(study.log).sum()),
+        answers=int(study.log.answered.sum()),
         dates=_dates(study.log),
         findings={section: text for section, text in findings.items() if text},
         needy=list(_needy(study)),

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from knowtrace.data.log import Log
-from knowtrace.evaluation.splits import answered, first_answers, in_order
+from knowtrace.evaluation.splits import first_answers, in_order
 
 _GRADEBOOKS = {"wide", "moodle"}
 _LONGEST_SITTING_SECONDS = 6 * 3600
@@ -16,7 +16,7 @@ def is_single_sitting(log: Log) -> bool:
     if set(log.reading.layout.split(", ")) <= _GRADEBOOKS:
         return _one_file_each(log)
     question = "item" if log.has("item") else "skill"
-    questions, answers = len(log.labels(question).names), int(answered(log).sum())
+    questions, answers = len(log.labels(question).names), int(log.answered.sum())
     same_paper = answers >= 0.75 * questions * len(log.labels("learner").names)
     return bool(
         same_paper
@@ -46,7 +46,7 @@ def _in_one_go(log: Log) -> bool:
 def _improves(log: Log) -> bool:
     """Whether a skill's later questions go better than a chance ordering of easy and hard ones would."""
     rows = in_order(log)["row"].to_numpy()
-    rows = rows[answered(log)[rows]]
+    rows = rows[log.answered[rows]]
     columns = {name: log.labels(name).codes[rows] for name in ("learner", "skill")}
     rates = (
         pl.DataFrame({**columns, "correct": log.outcomes[rows]})

@@ -8,7 +8,6 @@ import polars as pl
 from knowtrace.data.labels import BLANK
 from knowtrace.data.log import Log
 from knowtrace.errors import InputError
-from knowtrace.evaluation.splits import answered
 from knowtrace.models.base import Model
 from knowtrace.models.trajectories import trajectories
 from knowtrace.progress import report
@@ -74,7 +73,7 @@ def models_learning(model: Model) -> bool:
 def with_skills(log: Log, shown: Mask) -> tuple[Log, Mask]:
     """The rows that have a skill, cut loose from the caller's frame, and which of them are shown."""
     tagged = np.asarray(log.tags.sets.codes != BLANK)
-    if not (tagged & shown & answered(log)).any():
+    if not (tagged & shown & log.answered).any():
         raise InputError("There is nothing to show: none of these learners has an answer on a skill.")
     if log.given is not None or log.pandas_index is not None:
         log = replace(log, pandas_index=None, given=None)

@@ -42,9 +42,8 @@ def held_out(model: Model, log: Log, shown: Mask) -> Trust | None:
     if len(log) > _MOST_ROWS:
         kept = sampled(log, _MOST_ROWS) | (shown & (shown.sum() <= _MOST_ROWS))
         log, shown = log.take(kept), shown[kept]
-    learners, answered = log.labels("learner").codes, splits.answered(log)
-    scored = shown & answered
-    if len(np.unique(learners[scored])) < FEW_LEARNERS:
+    learners, scored = log.labels("learner"), shown & log.answered
+    if np.count_nonzero(learners.counts(scored)) < FEW_LEARNERS:
         return None
     if refit:
         p_correct, average = _out_of_fold(model, log, shown)
@@ -55,8 +54,8 @@ def held_out(model: Model, log: Log, shown: Mask) -> Trust | None:
     if not scored.any():
         return None
     correct, p_correct, average = log.outcomes[scored], p_correct[scored], average[scored]
-    _, owners = np.unique(learners[scored], return_inverse=True)
-    gains = np.bincount(owners, (correct - average) ** 2 - (correct - p_correct) ** 2)
+    by_answer = (correct - average) ** 2 - (correct - p_correct) ** 2
+    gains = np.bincount(learners.codes[scored], by_answer, len(learners.names))[learners.counts(scored) > 0]
     margin = 2 * gains.std(ddof=1) * np.sqrt(len(gains)) if len(gains) > 1 and np.ptp(correct) else np.inf
     return Trust(
         learners=len(gains),
@@ -70,7 +69,7 @@ def held_out(model: Model, log: Log, shown: Mask) -> Trust | None:
 
 def _out_of_fold(model: Model, log: Log, shown: Mask) -> tuple[Floats, Floats]:
     """The model's predictions and the training rows' average, NaN where a row was not tested."""
-    learners, answered = log.labels("learner").codes, splits.answered(log)
+    learners, answered = log.labels("learner"), log.answered
     few_tested = shown.sum() * _FOLDS <= len(log)
     numbers = np.zeros(len(log), np.int32)
     numbers[shown] = 1 if few_tested else splits.by_learner(part(log, shown), _FOLDS, seed=0).numbers
@@ -78,7 +77,7 @@ def _out_of_fold(model: Model, log: Log, shown: Mask) -> tuple[Floats, Floats]:
     p_correct, average = np.full((2, len(log)), np.nan)
     for number in range(1, int(numbers.max()) + 1 if all_folds else 2):
         test = numbers == number
-        train = ~np.isin(learners, learners[test])
+        train = (learners.counts(test) == 0)[learners.codes]
         if (train & answered).any():
             p_correct[test] = predictions_of(model, log.take(train), log.take(test), "held-out check")
             average[test] = log.outcomes[train & answered].mean()
