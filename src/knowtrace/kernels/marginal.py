@@ -13,12 +13,15 @@ from knowtrace.kernels.jit import RIGHT, Codes, Floats, Offsets, Outcomes, inlin
 
 NODES = 16
 SLOPE, INTERCEPT, GUESSING = range(3)
-WORK_ROWS = 4
 
 _STEP = 0.8  # In posterior standard deviations.
 _MOST_WINDOWS = 40
 # So many likelihoods of at least this size can be multiplied together before a logarithm is taken.
 _RUN, _LEAST = 16, 1e-18
+# Scratch has a column for each node. Its last rows keep each answer's curve, if its sequence is no longer.
+_WEIGHTS, _PRODUCT, _RESIDUALS, _LUCKY, _KNOWN = range(5)
+_KEPT = 4096
+WORK_ROWS = _KNOWN + _KEPT
 
 
 class Answers(NamedTuple):
@@ -31,42 +34,50 @@ class Answers(NamedTuple):
 
 
 @inlined
-def _odds_against(curve: Floats, lowest: float, step: float, into: Floats) -> None:
-    """exp(-logit) at each node."""
-    odds = np.exp(min(max(-curve[SLOPE] * lowest - curve[INTERCEPT], -200.0), 200.0))
-    ratio = np.exp(max(-curve[SLOPE] * step, -20.0))
-    for node in range(NODES):
-        into[node] = odds
-        odds *= ratio
+def _multiply(
+    answers: Answers, first: int, end: int, curves: Floats, lowest: float, step: float, work: Floats
+) -> None:
+    """Multiply a run's likelihoods into `_PRODUCT`, and leave each answer's chance without guessing."""
+    for answer in range(first, end):
+        curve, odds = curves[answers.curves[answer]], work[_KNOWN + answer % _KEPT]
+        against = np.exp(min(max(-curve[SLOPE] * lowest - curve[INTERCEPT], -200.0), 200.0))
+        ratio = np.exp(max(-curve[SLOPE] * step, -20.0))
+        for node in range(NODES):
+            odds[node] = against
+            against *= ratio
+    product = work[_PRODUCT]
+    for answer in range(first, end):
+        guessing, right = curves[answers.curves[answer], GUESSING], 1.0 * (answers.outcomes[answer] == RIGHT)
+        unknown, row = right * guessing + (1.0 - right) * (1.0 - guessing), work[_KNOWN + answer % _KEPT]
+        # LLVM would unroll a loop of a constant length, and then not vectorise it.
+        for node in range(len(row)):
+            known = 1.0 / (1.0 + row[node])
+            product[node] *= (right + unknown * row[node]) * known + _LEAST
+            row[node] = known
 
 
 @inlined
 def _weigh(
     answers: Answers, sequence: int, curves: Floats, lowest: float, step: float, work: Floats
 ) -> float:
-    """Leave the posterior at each node in `work[0]`, and return the sequence's log-likelihood."""
-    weights, odds, product = work[0], work[1], work[2]
+    """Leave the posterior at each node in `_WEIGHTS`, and return the sequence's log-likelihood."""
+    weights, product = work[_WEIGHTS], work[_PRODUCT]
     for node in range(NODES):
-        weights[node] = -0.5 * (lowest + node * step) ** 2
+        weights[node], product[node] = -0.5 * (lowest + node * step) ** 2, 1.0
     end = answers.offsets[sequence + 1]
     for first in range(answers.offsets[sequence], end, _RUN):
+        _multiply(answers, first, min(first + _RUN, end), curves, lowest, step, work)
         for node in range(NODES):
-            product[node] = 1.0
-        for answer in range(first, min(first + _RUN, end)):
-            curve, right = curves[answers.curves[answer]], 1.0 * (answers.outcomes[answer] == RIGHT)
-            _odds_against(curve, lowest, step, odds)
-            unknown = right * curve[GUESSING] + (1.0 - right) * (1.0 - curve[GUESSING])
-            for node in range(NODES):
-                product[node] *= (right + unknown * odds[node]) / (1.0 + odds[node]) + _LEAST
-        for node in range(NODES):
-            weights[node] += np.log(product[node])
+            if product[node] < _LEAST:
+                weights[node] += np.log(product[node])
+                product[node] = 1.0
     peak, total = weights[0], 0.0
     for node in range(NODES):
         peak = max(peak, weights[node])
     for node in range(NODES):
-        weights[node] = np.exp(weights[node] - peak)
+        weights[node] = np.exp(weights[node] - peak) * product[node]
         total += weights[node]
-    for node in range(NODES):
+    for node in range(len(weights)):
         weights[node] /= total
     return peak + np.log(total * step / np.sqrt(2.0 * np.pi))  # type: ignore[no-any-return]
 
@@ -94,7 +105,7 @@ def marginal(answers: Answers, curves: Floats, work: Floats, slopes: Floats, squ
     Unless `squares`, (curves, 3, 3), is empty, the products of each answer's derivatives are added to it.
     """
     log_likelihood = 0.0
-    weights, odds, residuals, lucky = work[0], work[1], work[2], work[3]
+    weights, residuals, lucky = work[_WEIGHTS], work[_RESIDUALS], work[_LUCKY]
     for sequence in range(len(answers.windows)):
         window = answers.windows[sequence]
         own = lowest = step = 0.0
@@ -105,20 +116,23 @@ def marginal(answers: Answers, curves: Floats, work: Floats, slopes: Floats, squ
             if not _moved_window(window, weights, lowest, step):
                 break
         log_likelihood += own
-        for answer in range(answers.offsets[sequence], answers.offsets[sequence + 1]):
-            curve, right = curves[answers.curves[answer]], 1.0 * (answers.outcomes[answer] == RIGHT)
-            guessing, out = curve[GUESSING], slopes[answers.curves[answer]]
-            _odds_against(curve, lowest, step, odds)
+        first, end = answers.offsets[sequence], answers.offsets[sequence + 1]
+        for answer in range(first, end):
+            if end - first > _KEPT and (answer - first) % _RUN == 0:
+                _multiply(answers, answer, min(answer + _RUN, end), curves, lowest, step, work)
+            code, right = answers.curves[answer], 1.0 * (answers.outcomes[answer] == RIGHT)
+            guessing, known = curves[code, GUESSING], work[_KNOWN + answer % _KEPT]
             if guessing > 0.0 and right > 0.0:
                 luck = 0.0
-                for node in range(NODES):
-                    lucky[node] = weights[node] * odds[node] / (1.0 + guessing * odds[node])
-                    residuals[node] = lucky[node] * (1.0 - guessing) / (1.0 + odds[node])
+                for node in range(len(known)):
+                    unknown = 1.0 - known[node]
+                    lucky[node] = weights[node] * unknown / (known[node] + guessing * unknown)
+                    residuals[node] = lucky[node] * (1.0 - guessing) * known[node]
                 for node in range(NODES):
                     luck += lucky[node]
             else:
-                for node in range(NODES):
-                    residuals[node] = weights[node] * (right - 1.0 / (1.0 + odds[node]))
+                for node in range(len(known)):
+                    residuals[node] = weights[node] * (right - known[node])
                 luck = (right - 1.0) / (1.0 - guessing)
             total = moment = 0.0
             for node in range(NODES):
@@ -126,9 +140,17 @@ def marginal(answers: Answers, curves: Floats, work: Floats, slopes: Floats, squ
                 moment += residuals[node] * node
             scores = (total * lowest + moment * step, total, luck)
             for part in range(3):
-                out[part] += scores[part]
+                slopes[code, part] += scores[part]
             if len(squares):
                 for part in range(3):
                     for other in range(3):
-                        squares[answers.curves[answer], part, other] += scores[part] * scores[other]
+                        squares[code, part, other] += scores[part] * scores[other]
     return log_likelihood
+
+
+@kernel
+def add_rows(rows: Codes, addends: Floats, sums: Floats) -> None:
+    """`sums[rows] += addends`, without the copies."""
+    for place in range(len(rows)):
+        for column in range(sums.shape[1]):
+            sums[rows[place], column] += addends[place, column]

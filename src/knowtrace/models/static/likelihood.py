@@ -1,5 +1,6 @@
 """The marginal likelihood of answers to curves, and its maximum under a linear tying of the curves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,7 +18,8 @@ from knowtrace.models.workers import Workers, even_cuts
 MAX_ITERATIONS = 1000
 
 _PATIENCE = 3
-_SMALLEST_PIECE, _LARGEST_PIECE = 5_000, 250_000
+_SMALLEST_PIECE, _LARGEST_PIECE = 5_000, 30_000  # A piece's curves then stay in the cache.
+_ROWS_AT_ONCE = 1 << 16
 # Reached only without priors, by an item that tells learners apart perfectly or not at all.
 _LOG_SLOPES = (np.log(1e-3), np.log(30.0))
 _GUESSING_LOGITS = (-np.inf, special.logit(0.99))
@@ -31,7 +33,7 @@ class MarginalLikelihood:
             own = slice(offsets[cut[0]], offsets[cut[1]])
             used, codes = np.unique(curves[own], return_inverse=True)
             windows = np.tile((0.0, 1.0), (cut[1] - cut[0], 1))
-            return used, Answers(
+            return used.astype(np.int32), Answers(
                 offsets[cut[0] : cut[1] + 1] - own.start, outcomes[own], codes.astype(np.int32), windows
             )
 
@@ -40,32 +42,41 @@ class MarginalLikelihood:
 
     def at(self, values: Floats) -> tuple[float, Floats]:
         """The log-likelihood and its gradient, at (3, curves): log slope, intercept, logit of guessing."""
-        curves = curves_of(values)
+        log_likelihood, curves, slopes = self._summed(values, False)
+        gradient = np.empty_like(values)
 
-        results, gradient = (
-            self.workers.map(partial(_evaluate, curves, False), self._pieces),
-            np.zeros_like(values),
-        )
-        for (used, _), (_, slopes) in zip(self._pieces, results, strict=True):
-            for part, addend in zip(gradient, slopes.T, strict=True):
-                np.add.at(part, used, addend)
-        gradient[SLOPE] *= (
-            curves[:, SLOPE] * (_LOG_SLOPES[0] < values[SLOPE]) * (values[SLOPE] < _LOG_SLOPES[1])
-        )
-        gradient[GUESSING] *= (
-            curves[:, GUESSING] * (1 - curves[:, GUESSING]) * (values[GUESSING] < _GUESSING_LOGITS[1])
-        )
-        return sum(total for total, _ in results), gradient
+        def chain(part: slice) -> None:
+            (slope, _, guessing), (log_slope, _, logit) = curves[part].T, values[:, part]
+            gradient[:, part] = slopes[part].T
+            gradient[SLOPE, part] *= slope * ((_LOG_SLOPES[0] < log_slope) & (log_slope < _LOG_SLOPES[1]))
+            gradient[GUESSING, part] *= guessing * (1 - guessing) * (logit < _GUESSING_LOGITS[1])
+
+        self.workers.in_slices(chain, len(curves))
+        return log_likelihood, gradient
 
     def information(self, values: Floats) -> Floats:
         """(curves, 3, 3): Fisher's information on each curve's values, were the other curves known."""
-        curves, information = curves_of(values), np.zeros((values.shape[1], 3, 3))
-        results = self.workers.map(partial(_evaluate, curves, True), self._pieces)
-        for (used, _), (_, squares) in zip(self._pieces, results, strict=True):
-            information[used] += squares
+        _, curves, squares = self._summed(values, True)
         slopes, _, guessing = curves.T
         factors = np.column_stack((slopes, np.ones(len(slopes)), guessing * (1 - guessing)))
-        return information * factors[:, :, None] * factors[:, None]
+        information = squares.reshape(-1, 3, 3)
+        information *= factors[:, :, None]
+        information *= factors[:, None]
+        return information
+
+    def _summed(self, values: Floats, squared: bool) -> tuple[float, Floats, Floats]:
+        """The log-likelihood, the curves, and a row of derivatives or of their products for each."""
+        curves, sums = np.empty((values.shape[1], 3)), np.empty((values.shape[1], 9 if squared else 3))
+
+        def prepare(part: slice) -> None:
+            curves[part], sums[part] = curves_of(values[:, part]), 0.0
+
+        self.workers.in_slices(prepare, len(curves))
+        log_likelihood, results = 0.0, self.workers.each(partial(_evaluate, curves, squared), self._pieces)
+        for (used, _), (own, addends) in zip(self._pieces, results, strict=True):
+            log_likelihood += own
+            marginal.add_rows(used, addends, sums)
+        return log_likelihood, curves, sums
 
     @property
     def reliability(self) -> float:
@@ -79,9 +90,8 @@ def _evaluate(curves: Floats, squared: bool, piece: tuple[Codes, Answers]) -> tu
     used, answers = piece
     slopes, squares = np.zeros((len(used), 3)), np.zeros((len(used) * squared, 3, 3))
     work = np.empty((marginal.WORK_ROWS, marginal.NODES))
-    return marginal.marginal(
-        answers, curves.take(used, axis=0), work, slopes, squares
-    ), squares if squared else slopes
+    log_likelihood = marginal.marginal(answers, curves.take(used, axis=0), work, slopes, squares)
+    return log_likelihood, squares.reshape(-1, 9) if squared else slopes
 
 
 def curves_of(values: Floats) -> Floats:
@@ -119,6 +129,26 @@ class Maximum(NamedTuple):
     iterations: int
 
 
+def _multiplier(matrix: Any, workers: Workers) -> Callable[[Floats, Floats | None], Floats]:
+    """`matrix @ vector + addend`, for threads to share by rows."""
+    matrix = sparse.csr_array(matrix)
+    cuts = even_cuts(matrix.indptr + np.arange(len(matrix.indptr)), _ROWS_AT_ONCE, 2 * _ROWS_AT_ONCE)
+    blocks = [(slice(*cut), matrix[slice(*cut)]) for cut in cuts]
+    length = matrix.shape[0]
+
+    def multiply(vector: Floats, addend: Floats | None) -> Floats:
+        product = np.empty(length)
+
+        def of_block(block: tuple[slice, Any]) -> None:
+            rows, own = block
+            np.add(own @ vector, 0.0 if addend is None else addend[rows], out=product[rows])
+
+        workers.map(of_block, blocks)
+        return product
+
+    return multiply
+
+
 def maximise(likelihood: MarginalLikelihood, tyings: list[Tying], max_iterations: int | None) -> Maximum:
     """L-BFGS on the log-likelihood plus the log of the prior."""
     design = sparse.block_diag([tying.design for tying in tyings], format="csr")
@@ -128,12 +158,14 @@ def maximise(likelihood: MarginalLikelihood, tyings: list[Tying], max_iterations
         for name in ("offset", "first", "curvature")
     )
 
+    forward, backward, pull = (
+        _multiplier(matrix, likelihood.workers) for matrix in (design, design.T, prior.T @ prior)
+    )
+
     def posterior(x: Floats) -> tuple[float, Floats]:
-        log_likelihood, gradient = likelihood.at((offset + design @ x).reshape(3, -1))
-        deviations = prior @ x
-        return log_likelihood - dot(
-            deviations, deviations
-        ) / 2, design.T @ gradient.ravel() - prior.T @ deviations
+        log_likelihood, gradient = likelihood.at(forward(x, offset).reshape(3, -1))
+        against = pull(-x, None)
+        return log_likelihood + dot(x, against) / 2, backward(gradient.ravel(), against)
 
     climber = Climber(
         posterior,
