@@ -8,7 +8,7 @@ from knowtrace.kernels import ascent, forest, hindsight
 from knowtrace.kernels.chain import COUNTS, Bars, Chain, Ladder, run_filter
 from knowtrace.kernels.forest import LANES, PARAMETERS
 from knowtrace.kernels.jit import RIGHT, STUDY, WRONG
-from knowtrace.models.classic.two_state import Trees
+from knowtrace.models.classic.two_state import Groups, Trees
 from knowtrace.models.workers import Workers
 
 
@@ -18,7 +18,7 @@ def flat(sequences):
 
 def trees_of(sequences, groups=None, count=1):
     groups = np.zeros(len(sequences), np.int32) if groups is None else groups
-    return Trees(*flat(sequences), groups, count, Workers(1))
+    return Trees(Groups.of(*flat(sequences), groups, count), Workers(1))
 
 
 def chain_of(sequences, values):

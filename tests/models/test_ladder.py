@@ -13,7 +13,7 @@ from scipy.stats import beta
 
 import knowtrace as kt
 from knowtrace.kernels.chain import Ladder
-from knowtrace.models.ladder import em
+from knowtrace.models.ladder import em, fit
 from knowtrace.models.ladder.moves import Moves
 from knowtrace.models.workers import Workers
 
@@ -277,3 +277,11 @@ def test_bad_options_are_named(options, message):
 def test_the_joint_model_refuses_the_ladders_options(option):
     with pytest.raises(kt.InputError, match=option):
         kt.IRTBKT(**{option: 2})
+
+
+def test_many_skills_get_the_same_parameters_in_pieces_as_all_at_once(monkeypatch):
+    log = kt.simulate(learners=300, skills=800, skills_per_learner=10, answers=4, items=2)
+    apart = laplace(per_learner=False).fit(log).predict(log)
+    monkeypatch.setattr(fit, "_FEW_SKILLS", 800)
+    together = laplace(per_learner=False).fit(log).predict(log)
+    assert_frame_equal(apart, together, abs_tol=1e-6)

@@ -6,6 +6,7 @@ from scipy.optimize import minimize
 
 import knowtrace as kt
 from knowtrace.models.classic.solvers import SOLVERS
+from knowtrace.models.classic.two_state import Groups
 
 NAMES = ["prior", "learn", "guess", "slip"]
 TRUE = np.array([(0.3, 0.2, 0.2, 0.1), (0.1, 0.6, 0.15, 0.05), (0.6, 0.05, 0.35, 0.2), (0.2, 0.1, 0.05, 0.3)])
@@ -142,3 +143,18 @@ def test_any_small_log_gives_safe_parameters(solver):
     assert ((guess + slip < 1) & (slip <= 0.5) & (prior < 0.95)).all()
     assert (learn * (1 - guess) / (1 - guess - slip) < 0.9).all()
     assert solver != "scoring" or table["converged"].all()
+
+
+def test_many_skills_get_the_same_parameters_in_blocks_as_all_at_once(monkeypatch):
+    log = kt.simulate(learners=600, skills=2500, skills_per_learner=20, answers=4)
+    last = log["skill"].max()
+    options = {"fixed": {last: {"guess": 0.123}}, "initial": {"prior": 0.3}}
+    blocks, in_blocks = [], Groups.blocks
+    monkeypatch.setattr(Groups, "blocks", lambda groups: blocks.extend(in_blocks(groups)) or blocks)
+    apart = kt.BKT(**options).fit(log).params()
+    monkeypatch.setattr(Groups, "blocks", lambda groups: [])
+    together = kt.BKT(**options).fit(log).params()
+    assert len(blocks) > 2
+    assert apart.filter(skill=last)["guess"].item() == 0.123
+    names = ["prior", "learn", "guess", "slip"]
+    assert_allclose(apart[names].to_numpy(), together[names].to_numpy(), atol=1e-6)

@@ -18,7 +18,7 @@ from knowtrace.kernels.joint_gradient import Design
 from knowtrace.models.base import Model, check_answers
 from knowtrace.models.bkt import BKT
 from knowtrace.models.classic import options as bkt_options
-from knowtrace.models.classic.two_state import Sequences, Trees
+from knowtrace.models.classic.two_state import Groups, Sequences, Trees
 from knowtrace.models.fitted import Census, Fit
 from knowtrace.models.irt_bkt import IRTBKT
 from knowtrace.models.joint.design import Piece, design_of
@@ -86,7 +86,7 @@ def _trees(log: Log, skills: pl.Series) -> Trees:
     workers = Workers(1)  # Dask has the threads.
     sequences = Sequences.of(shards_of(log), workers)
     groups = positions(log.tags.names, skills)[sequences.skills]
-    return Trees(sequences.outcomes, sequences.offsets, groups, len(skills), workers)
+    return Trees(Groups.of(sequences.outcomes, sequences.offsets, groups, len(skills)), workers)
 
 
 def _tallies(trees: Trees) -> Floats:

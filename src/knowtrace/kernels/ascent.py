@@ -52,6 +52,15 @@ class Problem(NamedTuple):
     weights: Floats
     guarded: Flags  # (groups): whether the plateau is held down
 
+    def part(self, groups: slice | Flags) -> "Problem":
+        return Problem(
+            self.lower[groups],
+            self.upper[groups],
+            self.centres[groups],
+            self.weights[groups],
+            self.guarded[groups],
+        )
+
 
 class Ascent(NamedTuple):
     """Where each start of each group stands."""

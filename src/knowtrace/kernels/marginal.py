@@ -150,7 +150,8 @@ def marginal(answers: Answers, curves: Floats, work: Floats, slopes: Floats, squ
 
 @kernel
 def add_rows(rows: Codes, addends: Floats, sums: Floats) -> None:
-    """`sums[rows] += addends`, without the copies."""
+    """`sums[rows] += addends` for rows of three, without the copies."""
     for place in range(len(rows)):
-        for column in range(sums.shape[1]):
-            sums[rows[place], column] += addends[place, column]
+        row = np.uint32(rows[place])
+        for part in range(3):
+            sums[row, part] += addends[place, part]

@@ -22,7 +22,7 @@ from knowtrace.models.classic.individual import individualise
 from knowtrace.models.classic.parameters import BKTParameters, skills_fitted
 from knowtrace.models.classic.solvers import SOLVERS, solve
 from knowtrace.models.classic.table import read_parameters
-from knowtrace.models.classic.two_state import Likelihood, Sequences, Trees
+from knowtrace.models.classic.two_state import Groups, Likelihood, Sequences
 from knowtrace.models.fitted import Fit, Parameters
 from knowtrace.models.steps import shards_of
 from knowtrace.models.workers import Workers
@@ -171,15 +171,15 @@ class BKT(Model):
         ties = [bkt_options.in_log(tie, log) for tie in self._ties()]
         sequences = Sequences.of(shards_of(log), workers)
         skills = log.tags.names
-        trees = Trees(sequences.outcomes, sequences.offsets, sequences.skills, len(skills), workers)
-        fit = self.fit_likelihood(trees, skills, workers)
+        groups = Groups.of(sequences.outcomes, sequences.offsets, sequences.skills, len(skills))
+        fit = self.fit_likelihood(groups, skills, workers)
         if not self.tied:
             return fit
-        tallies = trees.tallies
-        del trees
+        tallies = groups.tallies
+        del groups
         assert isinstance(fit.parameters, BKTParameters)
         seen = skills.is_in(fit.parameters.skills.implode()).to_numpy()
-        problem = Problem(*(limit[seen] for limit in self._problem(skills)))
+        problem = self._problem(skills).part(seen)
         if not seen.all():
             log = bkt_options.with_only(log, fit.parameters.skills)
             sequences = Sequences.of(shards_of(log), workers)
@@ -193,7 +193,6 @@ class BKT(Model):
                 lambda pairs, within, starts: solve(
                     pairs, within, workers, self.solver, self.max_iterations, starts
                 ),
-                workers,
                 shrinkage=shrinkage["per_learner"],
                 standard_errors=self.standard_errors,
             )
@@ -211,7 +210,7 @@ class BKT(Model):
             standard_errors=self.standard_errors,
         )
 
-    def fit_likelihood(self, likelihood: Likelihood, skills: pl.Series, workers: Workers) -> Fit:
+    def fit_likelihood(self, likelihood: Groups | Likelihood, skills: pl.Series, workers: Workers) -> Fit:
         """Fit the skills of a likelihood, wherever its data is."""
         problem = self._problem(skills)
         starts = bkt_options.starts(self._for_chosen("initial"), self._warm(), skills)

@@ -15,16 +15,15 @@ from knowtrace.models.classic.classes import Tie
 from knowtrace.models.classic.limits import PARAMETER_NAMES
 from knowtrace.models.classic.parameters import BKTParameters, error_columns
 from knowtrace.models.classic.solvers import Solution
-from knowtrace.models.classic.two_state import Likelihood, Sequences, Trees
+from knowtrace.models.classic.two_state import Groups, Sequences
 from knowtrace.models.fitted import Fit
-from knowtrace.models.workers import Workers
 
 FEWEST_ANSWERS = 3
 """A learner with fewer on a skill keeps the skill's parameters."""
 
 # With none at all, most of a short history's values would lie at 0 or 1, which no step can reach.
 _LEAST_SHRINKAGE = 0.01
-_BLOCK = 8192  # The solver holds some 6 kB for each sequence of a block.
+_BLOCK = 1 << 16  # Some 1 kB is held for each sequence of a block.
 
 
 def individualise(
@@ -32,8 +31,7 @@ def individualise(
     log: Log,
     sequences: Sequences,
     problem: Problem,
-    solve: Callable[[Likelihood, Problem, Floats], Solution],
-    workers: Workers,
+    solve: Callable[[Groups, Problem, Floats], Solution],
     *,
     shrinkage: float,
     standard_errors: bool,
@@ -46,10 +44,8 @@ def individualise(
         progress.report("Fitting learners", first, len(sequences.skills))
         block = slice(first, first + _BLOCK)
         skills, offsets = sequences.skills[block], sequences.offsets[first : first + _BLOCK + 1]
-        trees = Trees(
-            sequences.outcomes, offsets, np.arange(len(skills), dtype=np.int32), len(skills), workers
-        )
-        answers, centres = trees.tallies[:, ANSWERS].astype(np.int64), parameters.values[skills]
+        groups = Groups.of(sequences.outcomes, offsets, np.arange(len(skills), dtype=np.int32), len(skills))
+        answers, centres = groups.tallies[:, ANSWERS].astype(np.int64), parameters.values[skills]
         own = answers >= FEWEST_ANSWERS
         pairs = Problem(
             np.where(own[:, None], problem.lower[skills], centres),
@@ -59,7 +55,7 @@ def individualise(
             problem.guarded[skills] & own,
         )
         with progress.watched_by(lambda *_: None):
-            solution = solve(trees, pairs, centres[:, None])
+            solution = solve(groups, pairs, centres[:, None])
         columns = [
             parameters.skills.gather(skills).alias("skill"),
             log.labels("learner").names.gather(sequences.learners[block]).alias("class"),

@@ -1,7 +1,7 @@
 """BKT's solvers. All maximise the same penalised likelihood, and face the same test of convergence."""
 
-from dataclasses import dataclass, replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from knowtrace.kernels.ascent import Ascent, Problem
 from knowtrace.kernels.forest import FISHER, LANES, LOG_LIKELIHOOD, PARAMETERS, SUMS
 from knowtrace.kernels.jit import Flags, Floats, Offsets
 from knowtrace.models.classic.limits import allowed
-from knowtrace.models.classic.two_state import Likelihood
+from knowtrace.models.classic.two_state import Groups, Likelihood, Trees
 from knowtrace.models.workers import Workers
 
 SOLVERS = ("scoring", "em", "cg", "grid")
@@ -37,8 +37,7 @@ _GROUPS_PER_THREAD = 256
 _GRID = (0.02, 0.1, 0.25, 0.5, 0.8)
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(NamedTuple):
     """Each group's best parameters."""
 
     values: Floats
@@ -63,7 +62,7 @@ class Solution:
 
 
 def solve(
-    likelihood: Likelihood,
+    data: Groups | Likelihood,
     problem: Problem,
     workers: Workers,
     solver: str = "scoring",
@@ -72,12 +71,28 @@ def solve(
 ) -> Solution:
     """Fit every group. `starts` is (groups, up to `LANES`, parameter), and by default a fixed spread."""
     limit = max_iterations or _MOST_ITERATIONS[solver]
+    if not isinstance(data, Groups):
+        return _solve(data, problem, workers, solver, limit, starts)
+    if not (blocks := data.blocks()):
+        return _solve(Trees(data, workers), problem, workers, solver, limit, starts)
+
+    def of_block(block: slice) -> Solution:
+        first = None if starts is None else starts[block]
+        with Workers(1) as alone, progress.watched_by(lambda *_: None):
+            return _solve(Trees(data.part(block), alone), problem.part(block), alone, solver, limit, first)
+
+    return Solution(*map(np.concatenate, zip(*workers.map(of_block, blocks, "Fitting"), strict=True)))
+
+
+def _solve(
+    likelihood: Likelihood, problem: Problem, workers: Workers, solver: str, limit: int, starts: Floats | None
+) -> Solution:
     if solver != "grid":
         starts = allowed(STARTS[None] if starts is None else starts, problem)
         return _climb(likelihood, problem, starts, _METHODS[solver], limit, workers)
     best, rounds = _search_grid(likelihood, problem, limit)
     judged = _climb(likelihood, problem, best[:, None], ascent.SCORING, 1, workers)
-    return replace(judged, iterations=rounds)
+    return judged._replace(iterations=rounds)
 
 
 def _climb(

@@ -12,6 +12,9 @@ from knowtrace.models.steps import Shard, sorted_by_code
 from knowtrace.models.workers import Workers, even_cuts
 
 _SMALLEST_PIECE, _LARGEST_PIECE = 20_000, 500_000
+# A group's own solving costs as much as so many steps, and a block's state should stay in the cache.
+_GROUP_COST, _BLOCK_COST = 500, 500_000
+_FEW_GROUPS, _FEWEST_BLOCKS = 1000, 16
 
 
 class Likelihood(Protocol):
@@ -45,25 +48,49 @@ class Sequences:
         return Sequences(outcomes, np.append(0, np.cumsum(lengths)), learners, skills)
 
 
-class Trees:
-    """The `Likelihood` of sequences in memory, each of which belongs to one of `count` groups."""
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Sequences, sorted into groups that each have parameters of their own."""
 
-    def __init__(
-        self, outcomes: Outcomes, offsets: Offsets, groups: Codes, count: int, workers: Workers
-    ) -> None:
-        self._workers = workers
-        self.tallies = np.zeros((count, forest.TALLIES))
-        forest.tally(outcomes, offsets, groups, self.tallies)
+    outcomes: Outcomes
+    cursors: Offsets
+    """Each sequence's first step and end."""
+    groups: Codes
+    tallies: Floats
+
+    @staticmethod
+    def of(outcomes: Outcomes, offsets: Offsets, groups: Codes, count: int) -> "Groups":
+        tallies = np.zeros((count, forest.TALLIES))
+        forest.tally(outcomes, offsets, groups, tallies)
         order, _ = sorted_by_code(groups, count)
-        cursors = np.column_stack((offsets[order], offsets[order + 1]))
+        return Groups(outcomes, np.column_stack((offsets[order], offsets[order + 1])), groups[order], tallies)
+
+    def blocks(self) -> list[slice]:
+        """Runs of groups for a thread each to solve. None if threads do better to share each pass."""
+        costs = self.tallies[:, forest.STEPS].astype(np.int64) + _GROUP_COST
+        if len(costs) <= _FEW_GROUPS or costs.max() * _FEWEST_BLOCKS > costs.sum():
+            return []
+        return [slice(*cut) for cut in even_cuts(np.append(0, np.cumsum(costs)), 0, _BLOCK_COST)]
+
+    def part(self, block: slice) -> "Groups":
+        own = slice(*self.groups.searchsorted(np.array((block.start, block.stop), np.int32)))
+        return Groups(
+            self.outcomes, self.cursors[own], self.groups[own] - np.int32(block.start), self.tallies[block]
+        )
+
+
+class Trees:
+    """The `Likelihood` of groups in memory."""
+
+    def __init__(self, data: Groups, workers: Workers) -> None:
+        self._workers, self.tallies = workers, data.tallies
         # A large group is cut across pieces, so that one huge skill still uses every thread.
-        cuts = even_cuts(
-            np.append(0, np.cumsum(cursors[:, 1] - cursors[:, 0])), _SMALLEST_PIECE, _LARGEST_PIECE
-        )
+        steps = np.append(0, np.cumsum(data.cursors[:, 1] - data.cursors[:, 0]))
+        cuts = [slice(*cut) for cut in even_cuts(steps, _SMALLEST_PIECE, _LARGEST_PIECE)]
         self._pieces = workers.map(
-            lambda cut: _grow(outcomes, cursors[slice(*cut)], groups[order[slice(*cut)]]), cuts
+            lambda cut: _grow(data.outcomes, data.cursors[cut].copy(), data.groups[cut]), cuts
         )
-        self._sums = np.zeros((count, forest.SUMS, forest.LANES))
+        self._sums = np.zeros((len(self.tallies), forest.SUMS, forest.LANES))
 
     def sums(self, values: Floats, wanted: Flags) -> Floats:
         def evaluate(piece: _Piece) -> None:

@@ -1,6 +1,8 @@
 """Fitting IRT-BKT as published: all skills as one, then each skill, then each learner on it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -9,7 +11,7 @@ import polars as pl
 from knowtrace import progress
 from knowtrace.errors import InputError
 from knowtrace.kernels.chain import MARGIN
-from knowtrace.kernels.forest import ANSWERS
+from knowtrace.kernels.forest import ANSWERS, STEPS
 from knowtrace.kernels.jit import STUDY, Codes, Flags, Floats
 from knowtrace.models.base import check_number
 from knowtrace.models.classic.individual import FEWEST_ANSWERS
@@ -27,7 +29,8 @@ SHRINKAGE = 3.0
 MAX_ITERATIONS = 500
 
 _SKILL_SHRINKAGE = 3.0
-_SMALLEST_PIECE, _LARGEST_PIECE = 10_000, 60_000
+_SMALLEST_PIECE, _LARGEST_PIECE = 10_000, 120_000
+_FEW_SKILLS, _FEWEST_PIECES = 500, 16
 
 
 @dataclass(frozen=True)
@@ -65,22 +68,29 @@ def fit_ladder(evidence: Evidence, bank: ItemBank, settings: Settings, workers: 
     problem = Problem(
         packing.ladder, steps.offsets, steps.outcomes, right, bank.rows_of_steps(evidence), settings.moves
     )
-    order, _ = sorted_by_code(steps.skills, len(evidence.skills))
+    order, starts = sorted_by_code(steps.skills, len(evidence.skills))
 
-    def finish(stage: str, groups: Codes, centres: Floats) -> tuple[Progress, int]:
-        iterations = 0
-        for now in islice(
-            climb(problem, order, groups, centres, _SKILL_SHRINKAGE, workers), settings.max_iterations
-        ):
-            iterations += 1
-            progress.report(stage, int(now.converged.sum()), len(centres))
-        return now, iterations
+    def finish(sequences: Codes, groups: Codes, centres: Floats, among: Workers) -> tuple[Progress, int]:
+        path = climb(problem, sequences, groups, centres, _SKILL_SHRINKAGE, among)
+        return _followed(path, settings.max_iterations, "Fitting" if among is workers else None)
 
     first = np.vstack((np.full(levels, 1 / levels), settings.moves.first))
-    pooled, _ = finish("Fitting all skills as one", np.zeros_like(order), first[None])
-    skills, iterations = finish(
-        "Fitting skills", steps.skills[order], pooled.values.repeat(len(evidence.skills), 0)
-    )
+    pooled, _ = finish(order, np.zeros_like(order), first[None], workers)
+
+    def fit_skills(cut: tuple[int, int], among: Workers) -> tuple[Progress, int]:
+        sequences = order[starts[cut[0]] : starts[cut[1]]]
+        groups = steps.skills[sequences] - np.int32(cut[0])
+        return finish(sequences, groups, pooled.values.repeat(cut[1] - cut[0], 0), among)
+
+    # Threads share each pass over a few large skills, and each takes a piece of many small ones all the way.
+    costs = np.append(0, np.cumsum(evidence.tallies[:, STEPS].astype(np.int64) + packing.mask.size))
+    if len(evidence.skills) <= _FEW_SKILLS or np.diff(costs).max() * _FEWEST_PIECES > costs[-1]:
+        results = [fit_skills((0, len(evidence.skills)), workers)]
+    else:
+        cuts = even_cuts(costs, _SMALLEST_PIECE, _LARGEST_PIECE)
+        results = workers.map(partial(fit_skills, among=Workers(1)), cuts, "Fitting skills")
+    skills = Progress(*map(np.concatenate, zip(*(now for now, _ in results), strict=True)))
+    iterations = max(taken for _, taken in results)
     log_likelihood, converged, pairs = float(skills.log_likelihoods.sum()), skills.converged, None
     if settings.per_learner:
         own = _fit_pairs(evidence, problem, skills.values, packing, settings, workers)
@@ -99,6 +109,16 @@ def fit_ladder(evidence: Evidence, bank: ItemBank, settings: Settings, workers: 
     free = groups * (int(packing.mask.sum()) - levels - 1)  # Each row adds up to 1.
     answers = int(evidence.tallies[:, ANSWERS].sum())
     return Fit(parameters, log_likelihood, answers, bool(converged.all()), iterations, free)
+
+
+def _followed(path: Iterator[Progress], limit: int, stage: str | None) -> tuple[Progress, int]:
+    """Where a climb ends, and after how many iterations."""
+    iterations = 0
+    for now in islice(path, limit):
+        iterations += 1
+        if stage:
+            progress.report(stage, int(now.converged.sum()), len(now.converged))
+    return now, iterations
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,15 +154,11 @@ def _fit_pairs(
         groups, centres = np.arange(len(sequences), dtype=np.int32), of_skills[steps.skills[sequences]]
         with Workers(1) as alone:
             before = problem.expect(sequences, groups, centres, alone)[0]
-            path = list(
-                islice(
-                    climb(problem, sequences, groups, centres, settings.shrinkage, alone),
-                    settings.max_iterations,
-                )
-            )
-        values[slice(*cut)] = path[-1].values[:, packing.mask]
-        converged[steps.skills[sequences[~path[-1].converged]]] = False
-        return float((path[-1].log_likelihoods - before).sum()), len(path)
+            path = climb(problem, sequences, groups, centres, settings.shrinkage, alone)
+            end, iterations = _followed(path, settings.max_iterations, None)
+        values[slice(*cut)] = end.values[:, packing.mask]
+        converged[steps.skills[sequences[~end.converged]]] = False
+        return float((end.log_likelihoods - before).sum()), iterations
 
     # A pair's own bookkeeping costs about as much as a step for each of its values.
     costs = np.append(0, np.cumsum(steps.lengths[chosen] + packing.mask.size))

@@ -12,6 +12,7 @@ from knowtrace.kernels.marginal import GUESSING, INTERCEPT, SLOPE
 from knowtrace.models.evidence import Evidence
 from knowtrace.models.fitted import Fit
 from knowtrace.models.item_bank import ItemBank
+from knowtrace.models.lbfgs import OVERLAP
 from knowtrace.models.static.likelihood import MarginalLikelihood, Maximum, Tying, curves_of, maximise
 from knowtrace.models.static.parameters import StaticParameters
 from knowtrace.models.steps import sorted_by_code
@@ -104,7 +105,8 @@ def _search(
     found = maximise(likelihood, tyings, max_iterations)
     centres = np.array(
         [
-            tyings[part].offset[0] + (x[-skills - 1 :] if part in fitted else np.full(skills + 1, x.sum()))
+            tyings[part].offset[0]
+            + (x[-skills - 2 : -1] + x[-1] if part in fitted else np.full(skills + 1, x.sum()))
             for part, x in enumerate(found.x)
         ]
     )
@@ -175,7 +177,8 @@ def _nested(
     """x is a value for each of the first `items` curves, then for each skill, then for all skills.
 
     A thin item's value moves with its skill's, and a well-known item's does not. The search is far shorter
-    when each item's x is measured from as much of its skill's value as it follows.
+    when each item's x is measured from as much of its skill's value as it follows. It is shorter again
+    with one last x that moves all the others together, as a shift or stretch of all abilities would.
     """
     count, skills = shares.shape
     item, skill, overall = (
@@ -201,5 +204,8 @@ def _nested(
     )
     rough = rough - prior.centre
     of_skills = (shares.T @ (information * rough)) / (shares.T @ information + 1)
-    first = np.concatenate((((1 - follows) * rough)[:items], of_skills, [of_skills.mean()]))
-    return Tying(np.full(count, prior.centre), design, precision, first, design.power(2).T @ information)
+    first = np.concatenate((((1 - follows) * rough)[:items], of_skills, [of_skills.mean(), 0]))
+    curvature = np.append(design.power(2).T @ information, information.sum() / OVERLAP)
+    together = np.append(1 - follows[:items], np.ones(skills + 1))
+    design, precision = (sparse.hstack((part, (part @ together)[:, None])) for part in (design, precision))
+    return Tying(np.full(count, prior.centre), design, precision, first, curvature)

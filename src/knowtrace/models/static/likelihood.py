@@ -18,6 +18,7 @@ from knowtrace.models.workers import Workers, even_cuts
 MAX_ITERATIONS = 1000
 
 _PATIENCE = 3
+_SECOND_LOOKS, _FAR = (5, 10), 30
 _SMALLEST_PIECE, _LARGEST_PIECE = 5_000, 30_000  # A piece's curves then stay in the cache.
 _ROWS_AT_ONCE = 1 << 16
 # Reached only without priors, by an item that tells learners apart perfectly or not at all.
@@ -56,17 +57,17 @@ class MarginalLikelihood:
 
     def information(self, values: Floats) -> Floats:
         """(curves, 3, 3): Fisher's information on each curve's values, were the other curves known."""
-        _, curves, squares = self._summed(values, True)
+        _, curves, information = self._summed(values, True)
         slopes, _, guessing = curves.T
         factors = np.column_stack((slopes, np.ones(len(slopes)), guessing * (1 - guessing)))
-        information = squares.reshape(-1, 3, 3)
         information *= factors[:, :, None]
         information *= factors[:, None]
         return information
 
     def _summed(self, values: Floats, squared: bool) -> tuple[float, Floats, Floats]:
-        """The log-likelihood, the curves, and a row of derivatives or of their products for each."""
-        curves, sums = np.empty((values.shape[1], 3)), np.empty((values.shape[1], 9 if squared else 3))
+        """The log-likelihood, the curves, and each one's derivatives or their products."""
+        count = values.shape[1]
+        curves, sums = np.empty((count, 3)), np.empty((count, 3, 3) if squared else (count, 3))
 
         def prepare(part: slice) -> None:
             curves[part], sums[part] = curves_of(values[:, part]), 0.0
@@ -75,7 +76,10 @@ class MarginalLikelihood:
         log_likelihood, results = 0.0, self.workers.each(partial(_evaluate, curves, squared), self._pieces)
         for (used, _), (own, addends) in zip(self._pieces, results, strict=True):
             log_likelihood += own
-            marginal.add_rows(used, addends, sums)
+            if squared:
+                sums[used] += addends
+            else:
+                marginal.add_rows(used, addends, sums)
         return log_likelihood, curves, sums
 
     @property
@@ -91,7 +95,7 @@ def _evaluate(curves: Floats, squared: bool, piece: tuple[Codes, Answers]) -> tu
     slopes, squares = np.zeros((len(used), 3)), np.zeros((len(used) * squared, 3, 3))
     work = np.empty((marginal.WORK_ROWS, marginal.NODES))
     log_likelihood = marginal.marginal(answers, curves.take(used, axis=0), work, slopes, squares)
-    return log_likelihood, squares.reshape(-1, 9) if squared else slopes
+    return log_likelihood, squares if squared else slopes
 
 
 def curves_of(values: Floats) -> Floats:
@@ -167,12 +171,9 @@ def maximise(likelihood: MarginalLikelihood, tyings: list[Tying], max_iterations
         against = pull(-x, None)
         return log_likelihood + dot(x, against) / 2, backward(gradient.ravel(), against)
 
+    of_prior = prior.power(2).sum(axis=0) + 0.01
     climber = Climber(
-        posterior,
-        first,
-        np.zeros(len(first)),
-        OVERLAP * (curvature + prior.power(2).sum(axis=0) + 0.01),
-        likelihood.workers,
+        posterior, first, np.zeros(len(first)), OVERLAP * (curvature + of_prior), likelihood.workers
     )
     # A long log's last digits cost the most and mean the least, while a short test's are wanted exactly.
     tolerance = likelihood.answers * min(likelihood.answers * 1e-12, 1e-7)
@@ -180,6 +181,11 @@ def maximise(likelihood: MarginalLikelihood, tyings: list[Tying], max_iterations
     converged = False
     while not converged and len(gains) < (max_iterations or MAX_ITERATIONS):
         progress.report("Fitting", len(gains))
+        if len(gains) in _SECOND_LOOKS and gains[-1] > _FAR * tolerance:
+            # A slope that has fallen flat is much less sharply known than it seemed at the start.
+            information = likelihood.information(forward(climber.weights, offset).reshape(3, -1))
+            seen = design.power(2).T @ information.diagonal(axis1=1, axis2=2).T.ravel()
+            climber.rescale(OVERLAP * (np.minimum(curvature, seen) + of_prior))
         gains.append(climber.step())
         converged = gains[-1] == 0 or (len(gains) >= _PATIENCE and max(gains[-_PATIENCE:]) < tolerance)
     values = (offset + design @ climber.weights).reshape(3, -1)
