@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from knowtrace.kernels import hindsight
 from knowtrace.kernels.chain import COUNTS, Bars, Chain, Ladder, predict_rows, run_filter
-from knowtrace.kernels.jit import QUESTION, RIGHT, STUDY, WRONG
+from knowtrace.outcomes import QUESTION, RIGHT, STUDY, WRONG
 
 EXACT = {"rtol": 1e-9, "atol": 1e-9}
 # Levels, reach, and the most steps for which every path can be listed.

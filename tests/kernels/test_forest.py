@@ -7,9 +7,9 @@ from numpy.testing import assert_allclose
 from knowtrace.kernels import ascent, forest, hindsight
 from knowtrace.kernels.chain import COUNTS, Bars, Chain, Ladder, run_filter
 from knowtrace.kernels.forest import LANES, PARAMETERS
-from knowtrace.kernels.jit import RIGHT, STUDY, WRONG
 from knowtrace.models.classic.two_state import Groups, Trees
 from knowtrace.models.workers import Workers
+from knowtrace.outcomes import RIGHT, STUDY, WRONG
 
 
 def flat(sequences):

@@ -128,3 +128,14 @@ def test_live_equals_batch(logs, name, options, tmp_path, monkeypatch):
         monkeypatch.setattr(states, "_LONG_HISTORY", 1)
         check_rows(follow(tracker, rest), rest, log.filter(pl.col("id") != gone))
         check_mastery(tracker, log.filter(pl.col("id") != gone))
+
+
+@pytest.mark.parametrize("durable", [False, True])
+def test_a_fill_keeps_classes_whose_column_the_reader_took_for_its_own(durable, tmp_path):
+    log = kt.simulate(learners=60, skills=2, answers=8, items=3).rename({"item": "problem_id"})
+    model = kt.BKT(guess_slip_by="problem_id").fit(log.with_columns(item=pl.lit("one")))
+    with kt.Tracker(model, tmp_path / "store.db" if durable else None) as tracker:
+        tracker.fill(log)
+        for row in model.mastery(log).head(10).iter_rows(named=True):
+            assert tracker.mastery(row["learner"], row["skill"]) == pytest.approx(row["mastery"])
+        assert tracker.export()["problem_id"].count() == len(log)

@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import knowtrace as kt
-from knowtrace.kernels.jit import QUESTION
 from knowtrace.models import steps
+from knowtrace.outcomes import QUESTION
 
 
 @pytest.mark.parametrize("closing", [False, True])

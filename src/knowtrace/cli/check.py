@@ -57,7 +57,7 @@ def check(
 def _overview(log: "Log") -> Iterator[str]:
     import numpy as np
 
-    from knowtrace.data.log import QUESTION, RIGHT, STUDY, WRONG
+    from knowtrace.outcomes import QUESTION, RIGHT, STUDY, WRONG
 
     reading = log.reading
     yield f"Log:     {reading.source}"

@@ -7,8 +7,8 @@ import polars as pl
 
 from knowtrace.data.frames import as_text
 from knowtrace.data.labels import SKILL_JOINER, Labels
-from knowtrace.data.log import RIGHT, STUDY, WRONG
 from knowtrace.data.options import flag
+from knowtrace.outcomes import RIGHT, STUDY, WRONG
 
 MISSING = ("", "na", "n/a", "nan", "null", "none", "nat", "<na>", "\\n", "-", "--", "–", "—", ".")
 """How programs spell "no value" where a number or a date belongs. As an id, each is a name."""

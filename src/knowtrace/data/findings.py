@@ -11,8 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from knowtrace.data.labels import BLANK, SLICE
-from knowtrace.data.log import RIGHT, Log
+from knowtrace.data.log import Log
 from knowtrace.data.places import Places, Rows
+from knowtrace.outcomes import RIGHT
 
 FEW_ANSWERS, FEW_LEARNERS = 30, 5
 

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from knowtrace.data.frames import as_text, pandas_values, to_pandas
 from knowtrace.data.labels import SKILL_JOINER, Labels, in_one_spelling, positions
 from knowtrace.data.places import Places
+from knowtrace.outcomes import QUESTION, RIGHT
 
 if TYPE_CHECKING:
     import pandas as pd
 
-WRONG, RIGHT, STUDY, QUESTION = 0, 1, -1, 2
 ID_COLUMNS = ("learner", "skill", "item", "item_group", "id")
 COLUMNS = ("learner", "skill", "correct", "item", "item_group", "id", "time", "order")
 

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from knowtrace.kernels.chain import RUN, Bars, Chain, mastery, take_step
-from knowtrace.kernels.jit import QUESTION, Codes, Floats, kernel
+from knowtrace.kernels.jit import Codes, Floats, kernel
+from knowtrace.outcomes import QUESTION
 
 
 class Turns(NamedTuple):

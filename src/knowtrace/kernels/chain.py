@@ -8,18 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knowtrace.kernels.jit import (
-    QUESTION,
-    RIGHT,
-    STUDY,
-    WRONG,
-    Codes,
-    Floats,
-    Offsets,
-    Outcomes,
-    inlined,
-    kernel,
-)
+from knowtrace.kernels.jit import Codes, Floats, Offsets, Outcomes, inlined, kernel
+from knowtrace.outcomes import QUESTION, RIGHT, STUDY, WRONG
 
 # No possible level's chance falls below this, so that no run of answers can rule one out for good.
 FLOOR = 1e-250

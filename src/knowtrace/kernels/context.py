@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knowtrace.kernels.grouping import Grouped, Tags
-from knowtrace.kernels.jit import QUESTION, RIGHT, WRONG, Codes, Floats, Offsets, Outcomes, inlined, kernel
+from knowtrace.kernels.jit import Codes, Floats, Offsets, Outcomes, inlined, kernel
+from knowtrace.outcomes import QUESTION, RIGHT, WRONG
 
 # Signals that are codes, with -1 for none. Users' categorical columns follow them.
 CODES = (

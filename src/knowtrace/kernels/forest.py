@@ -9,20 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knowtrace.kernels.chain import FLOOR, MARGIN
-from knowtrace.kernels.jit import (
-    QUESTION,
-    RIGHT,
-    STUDY,
-    WRONG,
-    Codes,
-    Flags,
-    Floats,
-    Offsets,
-    Outcomes,
-    inlined,
-    kernel,
-    subroutine,
-)
+from knowtrace.kernels.jit import Codes, Flags, Floats, Offsets, Outcomes, inlined, kernel, subroutine
+from knowtrace.outcomes import QUESTION, RIGHT, STUDY, WRONG
 
 LANES = 8
 PRIOR, LEARN, GUESS, SLIP, FORGET = range(5)

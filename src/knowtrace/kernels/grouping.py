@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knowtrace.kernels.jit import QUESTION, Codes, Flags, Floats, Offsets, Outcomes, kernel
+from knowtrace.kernels.jit import Codes, Flags, Floats, Offsets, Outcomes, kernel
+from knowtrace.outcomes import QUESTION
 
 
 class Tags(NamedTuple):

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from knowtrace.kernels.chain import Bars, Chain, condition, lapse, lengthened, mastery, move, within_reach
-from knowtrace.kernels.jit import QUESTION, RIGHT, STUDY, WRONG, Codes, Floats, Outcomes, inlined, kernel
+from knowtrace.kernels.jit import Codes, Floats, Outcomes, inlined, kernel
+from knowtrace.outcomes import QUESTION, RIGHT, STUDY, WRONG
 
 
 class Posterior(NamedTuple):

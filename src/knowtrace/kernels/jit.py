@@ -21,8 +21,6 @@ Offsets: TypeAlias = NDArray[np.int64]
 Outcomes: TypeAlias = NDArray[np.int8]
 Flags: TypeAlias = NDArray[np.bool_]
 
-WRONG, RIGHT, STUDY, QUESTION = 0, 1, -1, 2
-
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Threads come from a pool outside the kernels, which is safe under fork and inside a server. No flag

@@ -8,18 +8,7 @@ from numpy.typing import NDArray
 from knowtrace.kernels.chain import Chain, Ladder, within_reach
 from knowtrace.kernels.context import TRIES, Signals
 from knowtrace.kernels.hindsight import Posterior, smooth
-from knowtrace.kernels.jit import (
-    RIGHT,
-    WRONG,
-    Codes,
-    Flags,
-    Floats,
-    Offsets,
-    Outcomes,
-    inlined,
-    kernel,
-    subroutine,
-)
+from knowtrace.kernels.jit import Codes, Flags, Floats, Offsets, Outcomes, inlined, kernel, subroutine
 from knowtrace.kernels.joint import (
     MOST_DOWN,
     MOST_GUESS,
@@ -47,6 +36,7 @@ from knowtrace.kernels.terms import (
     spread,
     total,
 )
+from knowtrace.outcomes import RIGHT, WRONG
 
 # Answers give about this share of the information on starts and moves that seeing the levels would.
 _SEEN_SHARE = 0.15

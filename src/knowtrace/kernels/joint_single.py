@@ -7,9 +7,10 @@ import numpy as np
 from knowtrace.kernels import context, joint, terms
 from knowtrace.kernels.chain import Bars, Ladder, blend
 from knowtrace.kernels.context import SKILL_STATE, STANDING, Rates
-from knowtrace.kernels.jit import QUESTION, Codes, Floats, brief_kernel, inlined
+from knowtrace.kernels.jit import Codes, Floats, brief_kernel, inlined
 from knowtrace.kernels.single import one_step
 from knowtrace.kernels.terms import Indexes, Terms
+from knowtrace.outcomes import QUESTION
 
 # The rows of `Fitted.scratch`.
 _LEARNER, _TRIED, _CHANNELS, _RIGHT, _LEVELS = range(5)

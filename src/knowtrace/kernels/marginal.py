@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from knowtrace.kernels.jit import RIGHT, Codes, Floats, Offsets, Outcomes, inlined, kernel
+from knowtrace.kernels.jit import Codes, Floats, Offsets, Outcomes, inlined, kernel
+from knowtrace.outcomes import RIGHT
 
 NODES = 16
 SLOPE, INTERCEPT, GUESSING = range(3)

@@ -10,7 +10,8 @@ import numpy as np
 
 from knowtrace.kernels.chain import MARGIN, Chain, sigmoid
 from knowtrace.kernels.hindsight import Posterior, smooth
-from knowtrace.kernels.jit import RIGHT, STUDY, Codes, Floats, Offsets, inlined, kernel
+from knowtrace.kernels.jit import Codes, Floats, Offsets, inlined, kernel
+from knowtrace.outcomes import RIGHT, STUDY
 
 NONE = -1
 # Without it, a variable that has all but reached a bound would take huge steps, and so shorten everyone's.

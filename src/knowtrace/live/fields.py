@@ -20,10 +20,11 @@ import polars as pl
 from knowtrace.data import cells
 from knowtrace.data.frames import cell_text
 from knowtrace.data.labels import SKILL_JOINER
-from knowtrace.data.log import COLUMNS, QUESTION, RIGHT, STUDY, WRONG, Log
+from knowtrace.data.log import COLUMNS, Log
 from knowtrace.data.times import times
 from knowtrace.live.errors import FieldError
 from knowtrace.models.following.follower import Answer, Covariates
+from knowtrace.outcomes import QUESTION, RIGHT, STUDY, WRONG
 from knowtrace.wording import listing, suggestion
 
 # Learners and ids are indexed, and PostgreSQL indexes at most 2,704 bytes.

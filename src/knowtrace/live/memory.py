@@ -8,7 +8,7 @@ import polars as pl
 
 from knowtrace.live import records
 from knowtrace.live.errors import ConflictError
-from knowtrace.live.store import Cursor, Store, refuse_refill, unseen
+from knowtrace.live.store import Cursor, Store, refuse_refill, sifted, unseen
 from knowtrace.models.following.follower import Answer
 
 Row = tuple[Any, ...]
@@ -33,16 +33,9 @@ class MemoryStore(Store):
         self._by_id: dict[str, Row | str] = {}  # The learner stands in for an answer that is packed.
 
     def add(self, batches: Sequence[Sequence[Answer]]) -> list[int | ConflictError]:
-        results: list[int | ConflictError] = []
-        for batch in batches:
-            try:
-                fresh = unseen(batch, self._recorded)
-            except ConflictError as error:
-                results.append(error)
-                continue
-            for answer in fresh:
-                self.add_one(answer)
-            results.append(len(fresh))
+        results, kept = sifted(batches, self._recorded)
+        for answer in kept:
+            self.add_one(answer)
         return results
 
     def add_one(self, answer: Answer) -> int:

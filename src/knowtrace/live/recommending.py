@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from knowtrace.data.labels import SKILL_JOINER
-from knowtrace.data.log import QUESTION, RIGHT, STUDY
 from knowtrace.live.curriculum import Curriculum, Item
 from knowtrace.models.base import check_number, check_whole
 from knowtrace.models.following.follower import Answer, Follower, Standing
 from knowtrace.models.tracing import is_mastered
+from knowtrace.outcomes import QUESTION, RIGHT, STUDY
 
 TARGET = 0.7
 CANDIDATES = 3

@@ -13,10 +13,12 @@ import polars as pl
 
 from knowtrace.data.frames import text_column
 from knowtrace.data.labels import BLANK, in_one_spelling
-from knowtrace.data.log import QUESTION, Log, stacked
+from knowtrace.data.log import Log, stacked
 from knowtrace.errors import InputError
 from knowtrace.live.fields import LONGEST_KEY, LONGEST_NAME
 from knowtrace.models.following.follower import Answer
+from knowtrace.models.steps import shards_of
+from knowtrace.outcomes import QUESTION
 
 # In the order of `Answer`'s fields, less its covariates.
 SCHEMA: dict[str, Any] = {
@@ -55,11 +57,12 @@ def from_log(log: Log, covariates: Sequence[str]) -> pl.DataFrame:
         .select(pl.col(name).cast(dtype) for name, dtype in SCHEMA.items())
         .with_columns(_covariate(log.frame[name]) for name in covariates if log.has(name))
     )
-    learners = log.labels("learner").codes
-    order = np.argsort(learners, kind="stable") if log.ranks is None else np.lexsort((log.ranks, learners))
+    order = np.concatenate([shard.rows for shard in shards_of(log)])
+    if (order[1:] < order[:-1]).any():
+        frame = frame[order]
     if time is not None and log.has("order"):  # Where the two disagree, `order` wins, as it does in batch.
-        return frame[order].with_columns(pl.col("place").cum_max().over("learner"))
-    return frame[order]
+        return frame.with_columns(pl.col("place").cum_max().over("learner"))
+    return frame
 
 
 def _checked(name: str, texts: pl.Series) -> pl.Series:

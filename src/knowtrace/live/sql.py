@@ -16,7 +16,7 @@ from knowtrace.errors import InputError
 from knowtrace.live import records
 from knowtrace.live.databases import Columns, Database, Row
 from knowtrace.live.errors import ConflictError, StoreError
-from knowtrace.live.store import Cursor, Store, refuse_refill, unseen
+from knowtrace.live.store import Cursor, Store, refuse_refill, sifted
 from knowtrace.models.following.follower import Answer
 
 VERSION = 1
@@ -123,30 +123,27 @@ class SqlStore(Store):
             return self._add(batches)
 
     def _add(self, batches: Sequence[Sequence[Answer]]) -> list[int | ConflictError]:
-        database, run = self._database, self._writer.run
-        ids = [answer.id for batch in batches for answer in batch if answer.id is not None]
-        found = run(f"{_ANSWERS} WHERE id {database.among}", database.listed(ids)) if ids else []
-        recorded = {answer.id: answer for answer in _answers(found)}
-        results: list[int | ConflictError] = []
-        kept: list[Answer] = []
-        if not recorded and len(set(ids)) == len(ids):
-            results += map(len, batches)
-            kept = [answer for batch in batches for answer in batch]
-        else:
-            for batch in batches:
-                try:
-                    fresh = unseen(batch, recorded.get)
-                except ConflictError as error:
-                    results.append(error)
-                    continue
-                recorded.update((answer.id, answer) for answer in fresh)
-                results.append(len(fresh))
-                kept += fresh
+        results: list[int | ConflictError] = [len(batch) for batch in batches]
+        kept = [answer for batch in batches for answer in batch]
+        if (recorded := self._met([answer.id for answer in kept if answer.id is not None])) is not None:
+            results, kept = sifted(batches, recorded.get)
         if kept:
-            [(arrivals,)] = run("SELECT arrivals FROM knowtrace_store")
-            database.insert(self._writer.connection, _columns(kept, arrivals + 1))
-            run("UPDATE knowtrace_store SET arrivals = ?", arrivals + len(kept))
+            self._insert(_columns(kept))
         return results
+
+    def _met(self, ids: list[str]) -> dict[str | None, Answer] | None:
+        """The recorded answers with these ids. None if there are none, and no id is given twice."""
+        among = f"{_ANSWERS} WHERE id {self._database.among}"
+        found = self._writer.run(among, self._database.listed(ids)) if ids else []
+        return (
+            {answer.id: answer for answer in _answers(found)} if found or len(set(ids)) < len(ids) else None
+        )
+
+    def _insert(self, columns: Columns) -> None:
+        [(arrivals,)] = self._writer.run("SELECT arrivals FROM knowtrace_store")
+        numbers = range(arrivals + 1, arrivals + 1 + len(columns["learner"]))
+        self._database.insert(self._writer.connection, columns | {"arrival": numbers})
+        self._writer.run("UPDATE knowtrace_store SET arrivals = ?", numbers[-1])
 
     def fill(self, frame: pl.DataFrame, append: bool) -> tuple[int, dict[str, Cursor]]:
         added, database = 0, self._database
@@ -157,6 +154,13 @@ class SqlStore(Store):
                     frame, lambda learners: [row[0] for row in run(known, database.listed(learners))]
                 )
             for piece in frame.iter_slices(_SLICE):
+                if (
+                    piece.width == len(records.SCHEMA)
+                    and self._met(piece["id"].drop_nulls().to_list()) is None
+                ):
+                    self._insert({column.name: column.to_list() for column in piece if column.count()})
+                    added += piece.height
+                    continue
                 [result] = self._add([records.to_answers(piece)])
                 if isinstance(result, ConflictError):
                     raise result
@@ -221,14 +225,14 @@ class SqlStore(Store):
                 line.drop()
 
 
-def _columns(answers: list[Answer], first: int) -> Columns:
+def _columns(answers: list[Answer]) -> Columns:
     """Without those that are empty, since sending nulls takes longest."""
     blank = (None,) * len(answers)
     cells = zip(_COLUMNS, zip(*answers, strict=True), strict=True)
     columns: Columns = {name: column for name, column in cells if column != blank}
     if "covariates" in columns:
         columns["covariates"] = [row and json.dumps(row, ensure_ascii=False) for row in columns["covariates"]]
-    return columns | {"arrival": range(first, first + len(answers))}
+    return columns
 
 
 def _answers(rows: list[Row]) -> list[Answer]:

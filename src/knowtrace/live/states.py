@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from knowtrace.data.log import COLUMNS, QUESTION, Log
+from knowtrace.data.log import COLUMNS, Log
 from knowtrace.errors import InputError
 from knowtrace.live import records
 from knowtrace.live.errors import FieldError
@@ -15,6 +15,7 @@ from knowtrace.live.store import Cursor, Store
 from knowtrace.models.base import Model
 from knowtrace.models.following.choice import follower_of
 from knowtrace.models.following.follower import Answer, Follower
+from knowtrace.outcomes import QUESTION
 
 # From this many answers on, the batch filter makes up for the cost of building a frame.
 _LONG_HISTORY = 4_000

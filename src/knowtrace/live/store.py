@@ -90,6 +90,25 @@ def unseen(answers: Sequence[Answer], recorded: Callable[[str], Answer | None]) 
     return fresh
 
 
+def sifted(
+    batches: Sequence[Sequence[Answer]], recorded: Callable[[str], Answer | None]
+) -> tuple[list[int | ConflictError], list[Answer]]:
+    """What `Store.add` returns, and the answers that it must record."""
+    results: list[int | ConflictError] = []
+    kept: list[Answer] = []
+    by_id: dict[str | None, Answer] = {}
+    for batch in batches:
+        try:
+            fresh = unseen(batch, lambda id: by_id.get(id) or recorded(id))
+        except ConflictError as error:
+            results.append(error)
+            continue
+        by_id.update((answer.id, answer) for answer in fresh)
+        results.append(len(fresh))
+        kept += fresh
+    return results, kept
+
+
 def _check_repeat(answer: Answer, earlier: Answer, position: int) -> None:
     for name, new, old in zip(Answer._fields, answer, earlier, strict=True):
         if new != old and name != "place":

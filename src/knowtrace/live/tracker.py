@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import polars as pl
 
-from knowtrace.data.log import QUESTION
 from knowtrace.data.read import Source, read_log
 from knowtrace.errors import InputError
 from knowtrace.live import fields, recommending, records
@@ -26,6 +25,7 @@ from knowtrace.models.base import Model, check_mastery_rule
 from knowtrace.models.following.follower import Answer
 from knowtrace.models.names import MASTERY_THRESHOLD, MIN_ANSWERS
 from knowtrace.models.tracing import is_mastered
+from knowtrace.outcomes import QUESTION
 
 MOST_CACHED_LEARNERS = 50_000
 _MASTERY_COLUMNS = ("learner", "skill", "answers", "right", "mastery", "mastered", "p_correct")
@@ -138,7 +138,8 @@ class Tracker:
         if not len(read):
             return 0
         frame = records.from_log(read, states.covariates)
-        filled = states.of_log(read)
+        # A database's states are derived when asked for, but this is also what refuses text for a number.
+        filled = states.of_log(read) if not self._durable or states.follower.numeric else {}
         with self._writing:
             added, cursors = self._store.fill(frame, append)
             if cursors:

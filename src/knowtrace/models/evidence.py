@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from knowtrace.data.labels import BLANK
-from knowtrace.data.log import RIGHT, WRONG, Log
+from knowtrace.data.labels import BLANK, Labels
+from knowtrace.data.log import Log
 from knowtrace.kernels import forest
 from knowtrace.kernels.jit import Codes, Flags, Floats, Offsets, Outcomes
 from knowtrace.models.steps import Shard, Steps, shards_of
 from knowtrace.models.workers import Workers
+from knowtrace.outcomes import RIGHT
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +33,9 @@ class Evidence:
 
     @staticmethod
     def of(log: Log, workers: Workers) -> "Evidence":
-        answered = ((log.outcomes == RIGHT) | (log.outcomes == WRONG)) & (log.tags.sets.codes != BLANK)
+        answered = log.answered & (log.tags.sets.codes != BLANK)
         items = log.labels("item")
-        used = np.bincount(items.codes[answered] + 1, minlength=len(items.names) + 1)[1:] > 0
+        used = items.counts(answered) > 0
         steps = all_steps(shards_of(log), workers)
         tallies = np.zeros((len(log.tags.names), forest.TALLIES))
         forest.tally(steps.outcomes, steps.offsets, steps.skills, tallies)
@@ -56,11 +57,8 @@ class Evidence:
     @cached_property
     def item_counts(self) -> tuple[Offsets, Offsets]:
         """Each item's answers and right answers. An answer with several skills counts once."""
-        answers, rights = (
-            np.bincount(self.item_of[rows] + 1, minlength=len(self.items) + 1)[1:]
-            for rows in (self.answered, self.answered & (self.log.outcomes == RIGHT))
-        )
-        return answers, rights
+        items = Labels(self.item_of, self.items)
+        return items.counts(self.answered), items.counts(self.answered & (self.log.outcomes == RIGHT))
 
     @cached_property
     def uses(self) -> pl.DataFrame:

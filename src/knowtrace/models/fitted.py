@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 
 from knowtrace.data.labels import BLANK
-from knowtrace.data.log import QUESTION, RIGHT, STUDY, WRONG, Log
+from knowtrace.data.log import Log
 from knowtrace.kernels.across import Turns
 from knowtrace.kernels.chain import Bars, Chain
 from knowtrace.kernels.jit import Flags, Floats
 from knowtrace.models.steps import Shard, Steps
+from knowtrace.outcomes import QUESTION, RIGHT, STUDY, WRONG
 
 
 @dataclass(frozen=True, eq=False)

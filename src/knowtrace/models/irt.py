@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from knowtrace.data.labels import BLANK
-from knowtrace.data.log import RIGHT, WRONG, Log
+from knowtrace.data.log import Log
 from knowtrace.data.read import Source, read_log
 from knowtrace.errors import InputError
 from knowtrace.models import tracing
@@ -16,6 +16,7 @@ from knowtrace.models.fitted import Fit, Parameters
 from knowtrace.models.item_model import ItemModel
 from knowtrace.models.static.parameters import StaticParameters
 from knowtrace.models.workers import Workers
+from knowtrace.outcomes import RIGHT, WRONG
 
 CURVES = ("1pl", "2pl", "3pl")
 

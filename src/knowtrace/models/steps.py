@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from knowtrace.data.labels import BLANK
 from knowtrace.data.log import Log
 from knowtrace.kernels import grouping
-from knowtrace.kernels.jit import QUESTION, Codes, Floats, Offsets, Outcomes
+from knowtrace.kernels.jit import Codes, Floats, Offsets, Outcomes
 from knowtrace.models.workers import even_cuts
+from knowtrace.outcomes import QUESTION
 
 _SMALLEST_SHARD, _LARGEST_SHARD = 25_000, 65_000
 

@@ -10,10 +10,11 @@ import polars as pl
 from knowtrace.data.labels import BLANK, positions
 from knowtrace.data.log import Log
 from knowtrace.kernels.chain import MARGIN, Bars, Chain, Ladder
-from knowtrace.kernels.jit import QUESTION, Codes, Flags, Floats
+from knowtrace.kernels.jit import Codes, Flags, Floats
 from knowtrace.models.across import turns_of
 from knowtrace.models.fitted import Parameters, Plan, Planner
 from knowtrace.models.steps import Shard, Steps
+from knowtrace.outcomes import QUESTION
 
 Ids = Mapping[str, Codes]
 """For each column, positions among the ids that the model knows, with `BLANK` for any other."""

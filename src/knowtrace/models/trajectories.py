@@ -3,11 +3,12 @@
 import numpy as np
 import polars as pl
 
-from knowtrace.data.log import RIGHT, WRONG, Log
+from knowtrace.data.log import Log
 from knowtrace.models.base import Model
 from knowtrace.models.steps import Shard, shards_of
 from knowtrace.models.tracing import PREDICTED, run_filter
 from knowtrace.models.workers import Workers
+from knowtrace.outcomes import RIGHT, WRONG
 
 
 def trajectories(model: Model, log: Log) -> pl.DataFrame:

@@ -8,8 +8,9 @@ import numpy as np
 
 from knowtrace.data.findings import alike
 from knowtrace.data.labels import BLANK
-from knowtrace.data.log import QUESTION, Log
+from knowtrace.data.log import Log
 from knowtrace.evaluation.splits import first_answers
+from knowtrace.outcomes import QUESTION
 from knowtrace.report.audience import Mask
 from knowtrace.report.mastery_map import MOST_SKILLS
 from knowtrace.report.study import Study

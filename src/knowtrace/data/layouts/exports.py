@@ -11,9 +11,9 @@ from knowtrace.data.formats.xapi import LEFT_OUT
 from knowtrace.data.frames import as_text
 from knowtrace.data.headers import key
 from knowtrace.data.layouts.layout import Layout, titled
-from knowtrace.data.log import WRONG
 from knowtrace.data.options import flag
 from knowtrace.errors import InputError
+from knowtrace.outcomes import WRONG
 from knowtrace.wording import listing
 
 

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from knowtrace.data.labels import BLANK, positions
 from knowtrace.kernels.forest import FORGET, GUESS, LEARN, PRIOR, SLIP
-from knowtrace.kernels.jit import RIGHT, WRONG, Codes, Floats
+from knowtrace.kernels.jit import Codes, Floats
 from knowtrace.models.classic.limits import PARAMETER_NAMES
 from knowtrace.models.tabular import NOTHING, OUTCOME, Ids, previous
+from knowtrace.outcomes import RIGHT, WRONG
 
 FIRST_ANSWER = "first answer"
 FIRST_ANSWERS = pl.Series(["wrong", "right"])

@@ -1,7 +1,7 @@
 """BKT's parameters, as the two-level chain that they are."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,14 +12,14 @@ from knowtrace.data.log import Log
 from knowtrace.kernels.ascent import PLATEAU_LIMIT
 from knowtrace.kernels.chain import MARGIN, Ladder
 from knowtrace.kernels.forest import ANSWERS, FORGET, GUESS, LEARN, PRIOR, SEQUENCES, SLIP
-from knowtrace.kernels.jit import RIGHT, Codes, Flags, Floats
+from knowtrace.kernels.jit import Codes, Flags, Floats
 from knowtrace.models.classic.classes import FIRST_ANSWERS, TIED, Lookup, Tie
 from knowtrace.models.classic.limits import PARAMETER_NAMES, plateau
 from knowtrace.models.doubts import doubts
-from knowtrace.models.fitted import Planner
 from knowtrace.models.intervals import ERROR
 from knowtrace.models.names import MASTERY_THRESHOLD
 from knowtrace.models.tabular import NOTHING, OUTCOME, Ids, TabularParameters, Ties, previous
+from knowtrace.outcomes import RIGHT
 
 OFFSET_PARAMETERS = (PRIOR, LEARN)
 
@@ -176,9 +176,13 @@ class BKTParameters(TabularParameters):
             pooled |= (lookup.rows(ids) == BLANK) & has_pair
         return pooled | (ids["learner"] == BLANK) if self.offsets else pooled
 
-    def planner(self, log: Log) -> Planner:
-        renamed = {name: role for name in self.known if (role := log.column_from(name)) != name}
-        return super().planner(log.knowing({name: log.labels(role) for name, role in renamed.items()}))
+    def matched(self, log: Log) -> Log:
+        """The reader may also have taken a column of classes for one of its own, and renamed it."""
+        log = super().matched(log)
+        renamed = [
+            log.frame[role].alias(name) for name in self.known if (role := log.column_from(name)) != name
+        ]
+        return replace(log, frame=log.frame.with_columns(renamed)) if renamed else log
 
     def skill_table(self) -> pl.DataFrame:
         return self._without_forgetting(self._skill_table())

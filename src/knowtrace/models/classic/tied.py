@@ -7,7 +7,7 @@ from knowtrace.data.labels import BLANK, positions
 from knowtrace.kernels.ascent import PLATEAU_LIMIT
 from knowtrace.kernels.chain import MARGIN
 from knowtrace.kernels.forest import ANSWERS, FORGET, GUESS, LEARN, PRIOR, SLIP
-from knowtrace.kernels.jit import RIGHT, WRONG, Flags, Floats
+from knowtrace.kernels.jit import Flags, Floats
 from knowtrace.models.classic.climb import Landscape
 from knowtrace.models.classic.limits import PARAMETER_NAMES, highest_plateau, plateau
 from knowtrace.models.classic.parameters import (
@@ -20,6 +20,7 @@ from knowtrace.models.classic.parameters import (
 from knowtrace.models.classic.tying import Indices, Layout
 from knowtrace.models.fitted import Fit
 from knowtrace.models.workers import Workers
+from knowtrace.outcomes import RIGHT, WRONG
 
 _MOST_ITERATIONS = 1000
 

@@ -13,7 +13,7 @@ from knowtrace.data.log import Log
 from knowtrace.kernels.ascent import PLATEAU_PULL, Problem
 from knowtrace.kernels.chain import Chain
 from knowtrace.kernels.forest import FORGET, GUESS, LEARN, PARAMETERS, PRIOR, SLIP
-from knowtrace.kernels.jit import STUDY, Floats
+from knowtrace.kernels.jit import Floats
 from knowtrace.kernels.tying import NONE, Tying
 from knowtrace.models.classic.classes import FIRST_ANSWERS, TIED, Tie
 from knowtrace.models.classic.parameters import OFFSET_PARAMETERS, BKTParameters
@@ -21,6 +21,7 @@ from knowtrace.models.evidence import all_steps
 from knowtrace.models.steps import Steps, shards_of, sorted_by_code
 from knowtrace.models.tabular import NOTHING, recalling_steps
 from knowtrace.models.workers import Workers
+from knowtrace.outcomes import STUDY
 
 Indices = NDArray[np.integer[Any]]
 

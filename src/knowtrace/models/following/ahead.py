@@ -10,10 +10,11 @@ import numpy as np
 
 from knowtrace.kernels import joint_single
 from knowtrace.kernels.chain import ANSWERS, RIGHTS
-from knowtrace.kernels.jit import QUESTION, RIGHT, WRONG, Codes, Floats, brief_kernel, inlined
+from knowtrace.kernels.jit import Codes, Floats, brief_kernel, inlined
 from knowtrace.kernels.single import tabular_step
 from knowtrace.models.following.follower import Rule
 from knowtrace.models.tracing import is_mastered
+from knowtrace.outcomes import QUESTION, RIGHT, WRONG
 
 HORIZON = 50
 FUTURES = 51

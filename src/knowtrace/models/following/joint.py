@@ -7,7 +7,7 @@ from math import nan
 import numpy as np
 
 from knowtrace.data.labels import BLANK, SKILL_JOINER
-from knowtrace.data.log import QUESTION, RIGHT, WRONG, Log
+from knowtrace.data.log import Log
 from knowtrace.kernels import context, joint_single, single
 from knowtrace.kernels.chain import ANSWERS, COUNTS, RIGHTS
 from knowtrace.kernels.context import ITEM_STATE, LEARNER_STATE, SKILL_STATE, STANDING
@@ -18,6 +18,7 @@ from knowtrace.models.following.follower import Answer, Follower, Rule, Standing
 from knowtrace.models.joint.parameters import JointParameters
 from knowtrace.models.joint.terms import covariate_signal
 from knowtrace.models.steps import shards_of
+from knowtrace.outcomes import QUESTION, RIGHT, WRONG
 
 
 @dataclass(slots=True)
@@ -70,13 +71,14 @@ class JointFollower(Follower[Learner]):
 
     def states(self, log: Log) -> dict[str, Learner]:
         attempts, learners = self._parameters.attempts(log), []
+        # One string for each id, however many learners have it.
+        all_skills, all_items = log.tags.names.to_numpy(), log.labels("item").names.to_numpy()
         for shard in shards_of(log):
             walked = self._parameters.walk(attempts, shard, False)
             steps, states = walked.plan.steps, walked.states
             skills = np.hstack((states.skills, tracing.run_filter(walked.plan).states))
             owners, slots = states.item_owners[1:].T
-            skill_names = log.tags.names.gather(steps.skills).to_list()
-            item_names = log.labels("item").names.gather(slots).to_list() if len(slots) else []
+            skill_names, item_names = all_skills[steps.skills].tolist(), all_items[slots].tolist()
             everyone = np.arange(len(states.learners) + 1)
             skill_starts = np.searchsorted(steps.learners - shard.first_learner, everyone).tolist()
             item_starts = np.searchsorted(owners, everyone)

@@ -8,7 +8,7 @@ from operator import attrgetter, methodcaller
 import numpy as np
 
 from knowtrace.data.labels import BLANK, SKILL_JOINER
-from knowtrace.data.log import QUESTION, Log
+from knowtrace.data.log import Log
 from knowtrace.kernels import single
 from knowtrace.kernels.chain import ANSWERS, COUNTS, RIGHTS
 from knowtrace.kernels.jit import Floats
@@ -16,6 +16,7 @@ from knowtrace.models import tabular, tracing
 from knowtrace.models.following import ahead
 from knowtrace.models.following.follower import Answer, Follower, Rule, Standing, mean_level, positions_of
 from knowtrace.models.steps import shards_of
+from knowtrace.outcomes import QUESTION
 
 _CACHED = 1 << 16
 

@@ -10,12 +10,13 @@ import polars as pl
 
 from knowtrace.kernels import context, joint_gradient
 from knowtrace.kernels.context import Attempts, Rates, Signals
-from knowtrace.kernels.jit import QUESTION, Codes, Offsets
+from knowtrace.kernels.jit import Codes, Offsets
 from knowtrace.kernels.joint_gradient import Design
 from knowtrace.models.joint.layout import Layout
 from knowtrace.models.joint.vocabulary import read_signals
 from knowtrace.models.steps import Shard, Steps, sorted_by_code
 from knowtrace.models.workers import Workers
+from knowtrace.outcomes import QUESTION
 
 # To choose shrinkage, some learners are fitted and others held out. A large log has more than that needs.
 HELD_OUT, FITTED, SPARE = SIDES = (0, 1, 2)

@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from knowtrace.kernels import forest, joint, joint_gradient
-from knowtrace.kernels.jit import STUDY, Floats
+from knowtrace.kernels.jit import Floats
 from knowtrace.kernels.joint_gradient import Design
 from knowtrace.kernels.terms import CONTEXT, GUESS, ITEM, SLOPE, START
 from knowtrace.models.doubts import doubts
 from knowtrace.models.joint.layout import Layout
 from knowtrace.models.pieces import Pieces
+from knowtrace.outcomes import STUDY
 
 # About how far learners differ on a skill, in logits.
 _LEARNER_SPREAD = 1.5

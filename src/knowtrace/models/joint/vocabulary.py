@@ -10,13 +10,14 @@ import polars as pl
 from knowtrace.data.cells import numbers
 from knowtrace.data.frames import as_text
 from knowtrace.data.labels import BLANK, SKILL_JOINER, Labels, in_one_spelling, positions
-from knowtrace.data.log import RIGHT, WRONG, Log
+from knowtrace.data.log import Log
 from knowtrace.errors import InputError
 from knowtrace.kernels import context, grouping
 from knowtrace.kernels.context import Attempts, Rates, Signals, States
 from knowtrace.kernels.jit import Codes, Floats
 from knowtrace.models.joint.terms import covariate_signal
 from knowtrace.models.steps import Shard, Steps, tags_of
+from knowtrace.outcomes import RIGHT
 
 _SKILL_RATE_WEIGHT = 4.0
 # A covariate counts for no more than this many standard deviations, so that no typo decides a prediction.
@@ -38,7 +39,7 @@ class Vocabulary:
     @staticmethod
     def of(log: Log, used: Sequence[str], categorical: Sequence[str], numeric: Sequence[str]) -> "Vocabulary":
         """Count a log's answers. `used` has those of `item`, `item_group` and `time` to be used."""
-        answered = ((log.outcomes == RIGHT) | (log.outcomes == WRONG)) & (log.tags.sets.codes != BLANK)
+        answered = log.answered & (log.tags.sets.codes != BLANK)
         right = answered & (log.outcomes == RIGHT)
 
         def counted(labels: Labels) -> pl.DataFrame:

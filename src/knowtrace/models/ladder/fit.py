@@ -12,7 +12,7 @@ from knowtrace import progress
 from knowtrace.errors import InputError
 from knowtrace.kernels.chain import MARGIN
 from knowtrace.kernels.forest import ANSWERS, STEPS
-from knowtrace.kernels.jit import STUDY, Codes, Flags, Floats
+from knowtrace.kernels.jit import Codes, Flags, Floats
 from knowtrace.models.base import check_number
 from knowtrace.models.classic.individual import FEWEST_ANSWERS
 from knowtrace.models.doubts import doubts
@@ -24,6 +24,7 @@ from knowtrace.models.ladder.moves import Moves
 from knowtrace.models.ladder.parameters import LadderParameters, Packing, Pairs
 from knowtrace.models.steps import sorted_by_code
 from knowtrace.models.workers import Workers, even_cuts
+from knowtrace.outcomes import STUDY
 
 SHRINKAGE = 3.0
 MAX_ITERATIONS = 500

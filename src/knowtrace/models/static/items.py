@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse, special
 
 from knowtrace.data.labels import BLANK, positions
-from knowtrace.kernels.jit import RIGHT, Codes, Floats
+from knowtrace.kernels.jit import Codes, Floats
 from knowtrace.kernels.marginal import GUESSING, INTERCEPT, SLOPE
 from knowtrace.models.evidence import Evidence
 from knowtrace.models.fitted import Fit
@@ -17,6 +17,7 @@ from knowtrace.models.static.likelihood import MarginalLikelihood, Maximum, Tyin
 from knowtrace.models.static.parameters import StaticParameters
 from knowtrace.models.steps import sorted_by_code
 from knowtrace.models.workers import Workers
+from knowtrace.outcomes import RIGHT
 
 
 class _Prior(NamedTuple):
