@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from knowtrace.cluster.allocator import reusing_buffers
 from knowtrace.cluster.remote import Crew
 from knowtrace.data.formats import file_sheet, kind_of
 from knowtrace.data.formats.delimited import row_ends
@@ -117,6 +118,7 @@ class _Scan:
     error: InputError | None
 
 
+@reusing_buffers()
 def _scanned(part: Part, options: ReadOptions) -> _Scan:
     file, (start, end, line) = part.open(), (part.stretch.start, part.stretch.end, part.stretch.line)
     lines, error = 0, None

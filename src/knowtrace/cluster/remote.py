@@ -136,9 +136,12 @@ class RemotePieces(Pieces[_Piece]):
         return self._each(self.crew.by_home(count), partial(_combined, combine), "exchange", gathered)
 
     def _started(self, homes: dict[int, list[int]], work: Any, arguments: tuple[Any, ...]) -> list[Future]:
-        # The arguments are a task too: they then reach each worker once, and are not lost with it.
-        call = self.crew.send(0, _same, "arguments", [_Held((work, arguments))]) * len(self.futures)
-        return self._each(homes, _applied, work.__name__, self.futures, call).futures
+        call = [_Held((work, arguments))]
+        # Pieces that share a home share a task for the arguments, which then reach it once and are not lost
+        # with it. For a piece on its own, that would only be one more trip through the scheduler.
+        if len(self.futures) > len(homes):
+            call = self.crew.send(0, _same, "arguments", call)
+        return self._each(homes, _applied, work.__name__, self.futures, call * len(self.futures)).futures
 
     def _each(
         self, homes: dict[int, list[int]], task: Any, name: str, *columns: list[Any]

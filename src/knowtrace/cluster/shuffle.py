@@ -5,15 +5,18 @@ in each partition, since some checks need all of a learner's rows.
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
+from typing import Any
 from zlib import crc32
 
 import numpy as np
 import polars as pl
 
+from knowtrace.cluster.allocator import reusing_buffers
 from knowtrace.cluster.cutting import Part
+from knowtrace.cluster.packing import Packed, packed, unpacked
 from knowtrace.data import rows, several
 from knowtrace.data.cells import distinct, plain_numbers
 from knowtrace.data.draft import Draft
@@ -41,7 +44,25 @@ class Share:
     unchecked: Layout | None
     """The layout to check the rows by, unless that is done."""
 
+    def __reduce__(self) -> tuple[Callable[..., "Share"], tuple[Any, ...]]:
+        draft, lines = self.draft, self.draft.places.listed
+        assert lines is not None
+        bare = _like(draft, replace(draft.places, listed=None), {}, {})
+        skipped = packed(pl.Series(lines - np.arange(len(lines), dtype=lines.dtype)))
+        cells = ({name: packed(c) for name, c in group.items()} for group in (draft.columns, draft.others))
+        return _arrived, (self.file, bare, self.unchecked, skipped, *cells)
 
+
+def _arrived(
+    file: int, bare: Draft, unchecked: Layout | None, skipped: Packed, *cells: dict[str, Packed]
+) -> Share:
+    lines = unpacked(skipped).to_numpy()
+    places = replace(bare.places, listed=lines + np.arange(len(lines), dtype=lines.dtype))
+    columns, others = ({name: unpacked(column) for name, column in group.items()} for group in cells)
+    return Share(file, _like(bare, places, columns, others), unchecked)
+
+
+@reusing_buffers()
 def deal(
     parts: list[Part], count: int, keep: Collection[str] | None, options: ReadOptions
 ) -> list[list[Share]]:
@@ -66,16 +87,17 @@ def _dealt(part: Part, count: int, keep: Collection[str] | None, options: ReadOp
     learners = draft.labels.get("learner") or distinct(draft.columns["learner"])
     # Unlike Python's hash and polars', a CRC is the same on every machine.
     homes = np.array([*(crc32(name.encode()) % count for name in learners.names.to_list()), 0], np.int32)
-    order, offsets = sorted_by_code(homes.take(learners.codes), count)
+    order, offsets = sorted_by_code(homes[learners.codes], count)
     places, columns, others = draft.places, _rechunked(draft.columns), _rechunked(draft.others)
-    lines = places.numbers(order.astype(np.int64))
-    lines = lines.astype(np.int32) if lines.max(initial=0) < 2**31 else lines  # Less to send.
+    last = places.first + len(order) if places.listed is None else places.listed.max(initial=0)
+    width: Any = np.int32 if last < 2**31 else np.int64  # Less to hold and to send.
     shares = []
     for number, (first, end) in enumerate(pairwise(offsets)):
         picked = pl.Series(order[first:end].view(np.uint32))
+        lines = places.numbers(order[first:end].astype(width, copy=False))
         own = _like(
             draft,
-            replace(places, listed=lines[first:end].copy()),
+            replace(places, listed=lines.astype(width, copy=False)),
             *({name: column.gather(picked) for name, column in group.items()} for group in (columns, others)),
         )
         own.left_out = [] if number else own.left_out
@@ -83,6 +105,7 @@ def _dealt(part: Part, count: int, keep: Collection[str] | None, options: ReadOp
     return shares
 
 
+@reusing_buffers()
 def drafts_of(dealt: list[list[Share]]) -> list[Draft]:
     """A partition's checked rows of each file, from the shares that it was dealt."""
     drafts = []
