@@ -32,7 +32,9 @@ def many_items(rows):
 
 
 def one_learner(rows):
-    return kt.simulate(learners=1, skills=10, answers=rows / 10, items=20)
+    """A million answers are more than a lifetime's, so a larger log has several such learners."""
+    learners = max(rows // 1_000_000, 1)
+    return kt.simulate(learners=learners, skills=10, answers=rows / learners / 10, items=20)
 
 
 def long_ids(rows):

@@ -1,11 +1,14 @@
 """Every feature, through each interface, on logs of several sizes and shapes.
 
 Each measurement is its own process. Python's seconds are of the call alone, on a log that is already read;
-the command line's are of the whole process. Peak memory is always the whole process's.
+the command line's are of the whole process. Peak memory is always the whole process's. Calls that take under
+a second are repeated, for their median. `system` is the CPU time that a Python call spent in the operating
+system, which is mostly on being given memory.
 """
 
 import argparse
 import json
+import resource
 import sys
 import tempfile
 from fnmatch import fnmatch
@@ -33,6 +36,7 @@ FEATURES = [
     "compare",
     "report",
 ]
+COSTS = ("seconds", "peak_mb", "system")
 INTERFACES = ("python", "command", "http")
 # Answers that arrive live are timed on the log's last rows, after all the others have been filled in.
 LIVE_ROWS = 5000
@@ -109,18 +113,19 @@ def http_seconds(name, folder, scratch):
 
 
 def measure(feature, interface, folder, small, threads):
-    """Seconds and peak megabytes, or None if the interface lacks the feature."""
+    """Seconds, peak megabytes and system seconds, or None if the interface lacks the feature."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         if interface == "python":
             run = timing.run(
                 sys.executable, "-m", "benchmarks.sweep", "--inside", feature, folder, small, threads or 0
             )
-            return float(run.stdout), run.peak_mb
+            seconds, system = json.loads(run.stdout)
+            return seconds, run.peak_mb, system
         if interface == "http":
             action, _, name = feature.partition(":")
-            return (http_seconds(name, folder, Path(scratch)), None) if action == "observe" else None
+            return (http_seconds(name, folder, Path(scratch)), None, None) if action == "observe" else None
         arguments = command(feature, folder, Path(scratch), threads)
-        return arguments and timing.run(sys.executable, "-m", "knowtrace", *arguments)[:2]
+        return arguments and (*timing.run(sys.executable, "-m", "knowtrace", *arguments)[:2], None)
 
 
 def prepared(root, shape, rows, features):
@@ -171,15 +176,22 @@ def main():
                     for interface in given.interface or INTERFACES:
                         if cost := measure(feature, interface, folder, small, given.threads):
                             case = {"shape": shape, "feature": feature, "interface": interface, "rows": rows}
-                            results.append(case | {"seconds": cost[0], "peak_mb": cost[1]})
+                            results.append(case | dict(zip(COSTS, cost, strict=True)))
                             print(*results[-1].values(), file=sys.stderr, flush=True)
-    harness.show(with_growth(pl.DataFrame(results, schema_overrides={"peak_mb": pl.Float64})))
+    harness.show(with_growth(pl.DataFrame(results, schema_overrides=dict.fromkeys(COSTS, pl.Float64))))
 
 
 def inside(feature, folder, small, threads):
     """One Python measurement, after the same call on a small log has loaded the kernels."""
     python_call(feature, Path(small), int(threads) or None)()
-    print(timing.timed(python_call(feature, Path(folder), int(threads) or None))[0])
+    costs = []
+    while len(costs) < 3 and sum(seconds for seconds, _ in costs) < 1:
+        call = python_call(feature, Path(folder), int(threads) or None)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_stime
+        seconds = timing.timed(call)[0]
+        costs.append((seconds, resource.getrusage(resource.RUSAGE_SELF).ru_stime - before))
+        del call
+    print(json.dumps(sorted(costs)[len(costs) // 2]))
 
 
 if __name__ == "__main__":

@@ -126,7 +126,9 @@ def _words(spec: str) -> list[str]:
 
 def _described(spec: str) -> "Model":
     """The model that one `--model` stands for."""
-    if spec not in MODEL_NAMES and (spec.endswith(".json") or Path(spec).is_file()):
+    from knowtrace.models.registry import names_a_file
+
+    if names_a_file(spec):
         return load_model(Path(spec))
 
     def described(name: str, options: ModelOptions) -> object:

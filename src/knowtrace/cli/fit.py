@@ -66,16 +66,9 @@ def summary_lines(model: "Model", already_said: dict[str, int] | None = None) ->
     """What a fit used, how good it is, and what to doubt."""
     if (summary := model.summary) is None:
         return []
-    steps = counted(summary.iterations, "iteration")
     unsaid = {reason: rows for reason, rows in summary.left_out.items() if reason not in (already_said or {})}
-    lines = [
-        f"Fitted {model.name} to {counted(summary.answers, 'answer')} from "
-        f"{counted(summary.learners, 'learner')} on {counted(summary.skills, 'skill')}.",
-        *left_out(unsaid, "of the fit"),
-        f"Log loss on these answers: {summary.log_loss:.4f}, against {summary.baseline_log_loss:.4f} "
-        "for a constant rate (lower is better).",
-        f"Converged in {steps}." if summary.converged else f"Not converged after {steps}.",
-    ]
+    lines = summary.sentences(model.name)
+    lines[1:1] = left_out(unsaid, "of the fit")
     if summary.free_parameters is not None:
         lines.append(
             f"Log-likelihood {summary.log_likelihood:,.1f} with "

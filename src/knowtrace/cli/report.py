@@ -46,12 +46,12 @@ def report(
 
     Example: knowtrace report answers.csv -o report.html --class 7B
     """
-    from knowtrace.models.registry import make_model
+    from knowtrace.models.registry import make_model, names_a_file
     from knowtrace.report import page
 
     page.check_page_name(output)
     chosen = None
-    if model is not None and model not in MODEL_NAMES and (Path(model).suffix or Path(model).exists()):
+    if model is not None and names_a_file(model):
         check_output(output, [Path(model)])
         chosen = load_model(Path(model))
     elif model is not None:

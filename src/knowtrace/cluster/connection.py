@@ -16,7 +16,8 @@ from knowtrace.data.log import Reading
 from knowtrace.data.options import FilePath, Files, ReadOptions
 from knowtrace.data.read import check_options
 from knowtrace.errors import InputError
-from knowtrace.models.base import Model, check_mastery_rule, check_number
+from knowtrace.models.base import Model
+from knowtrace.models.checks import check_mastery_rule, check_number
 from knowtrace.models.names import MASTERY_THRESHOLD, MIN_ANSWERS
 
 PATIENCE = 30.0

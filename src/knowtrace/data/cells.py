@@ -107,6 +107,11 @@ def ids(column: pl.Series, several: bool = False) -> tuple[pl.Series, Labels | N
     return labels.spread(labels.names.cast(pl.Categorical)), labels
 
 
+def small_numbers(text: pl.Series) -> pl.Series:
+    """`numbers` that never reach a thousand, so that a comma can only be a decimal one."""
+    return numbers(text.str.normalize("NFKC").str.replace(",", ".")).cast(pl.Float64)
+
+
 def numbers(text: pl.Series) -> pl.Series:
     """Text as numbers, null where a cell is none or could be two, as 1,234 can. Whole numbers stay exact."""
     for dtype in (pl.Int64, pl.Int128, pl.Float64):

@@ -14,7 +14,8 @@ from knowtrace.evaluation import splits
 from knowtrace.evaluation.comparison import Comparison
 from knowtrace.evaluation.entrants import Models, check_skills, entrants, outside_predictions, predictions_of
 from knowtrace.evaluation.metrics import SCORES, Floats, Metric
-from knowtrace.models.base import Model, check_choice, check_whole
+from knowtrace.models.base import Model
+from knowtrace.models.checks import check_choice, check_whole
 from knowtrace.models.names import DEFAULT_MODEL
 from knowtrace.wording import suggestion
 

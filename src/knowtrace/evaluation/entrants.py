@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import polars as pl
 
-from knowtrace.data.cells import among, numbers
+from knowtrace.data.cells import MISSING, among, numbers
 from knowtrace.data.frames import is_pandas
 from knowtrace.data.headers import key
 from knowtrace.data.log import Log
@@ -111,7 +111,7 @@ def outside_predictions(name: str, source: Any, log: Log) -> Floats:
     chances = cells
     if not cells.dtype.is_numeric():
         cells = cells.cast(pl.String)
-        cells = cells.set(among(cells, "", "na", "n/a", "nan", "null"), None)
+        cells = cells.set(among(cells, *MISSING), None)
         chances = numbers(cells)
     chances = chances.cast(pl.Float64)
     bad = cells.is_not_null() & ~(chances.is_between(0, 1) | chances.is_nan()).fill_null(False)

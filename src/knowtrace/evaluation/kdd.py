@@ -16,7 +16,8 @@ from knowtrace.errors import InputError
 from knowtrace.evaluation.entrants import Models, check_skills, entrants, predictions_of
 from knowtrace.evaluation.metrics import Floats, score
 from knowtrace.files import replacing
-from knowtrace.models.base import Model, check_choice
+from knowtrace.models.base import Model
+from knowtrace.models.checks import check_choice
 from knowtrace.models.names import DEFAULT_MODEL
 from knowtrace.progress import report
 

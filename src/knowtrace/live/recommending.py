@@ -9,7 +9,7 @@ import numpy as np
 
 from knowtrace.data.labels import SKILL_JOINER
 from knowtrace.live.curriculum import Curriculum, Item
-from knowtrace.models.base import check_number, check_whole
+from knowtrace.models.checks import check_number, check_whole
 from knowtrace.models.following.follower import Answer, Follower, Standing
 from knowtrace.models.tracing import is_mastered
 from knowtrace.outcomes import QUESTION, RIGHT, STUDY

@@ -21,7 +21,8 @@ from knowtrace.live.recommending import Adviser, Policy, Recommendation
 from knowtrace.live.sql import SqlStore
 from knowtrace.live.states import States
 from knowtrace.live.store import Store
-from knowtrace.models.base import Model, check_mastery_rule
+from knowtrace.models.base import Model
+from knowtrace.models.checks import check_mastery_rule
 from knowtrace.models.following.follower import Answer
 from knowtrace.models.names import MASTERY_THRESHOLD, MIN_ANSWERS
 from knowtrace.models.tracing import is_mastered

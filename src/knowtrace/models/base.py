@@ -5,7 +5,6 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from numbers import Integral, Real
 from typing import Any, Self
 
 import polars as pl
@@ -15,6 +14,7 @@ from knowtrace.data.log import Log, Table
 from knowtrace.data.read import Source, read_log
 from knowtrace.errors import ForeignOptionError, InputError, ReadingNote
 from knowtrace.models import model_file, tracing
+from knowtrace.models.checks import check_mastery_rule, check_whole
 from knowtrace.models.display import model_html
 from knowtrace.models.fitted import Census, Fit, FitSummary, Parameters
 from knowtrace.models.intervals import ERROR, with_intervals
@@ -198,32 +198,6 @@ def check_answers(census: Census, source: str) -> None:
     """Refuse a log that a fit could learn nothing from."""
     if census.rights + census.wrongs == 0:
         raise InputError(f"There is nothing to fit: no row of {source} has both a skill and an answer.")
-
-
-def check_whole(name: str, value: object, least: int, most: int) -> None:
-    """Refuse an option that is not a whole number in this range."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}.")
-
-
-def check_number(name: str, value: object, least: float, most: float) -> None:
-    """Refuse an option that is not a number in this range."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most:
-        raise InputError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}.")
-
-
-def check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    """Refuse an option that is not one of these."""
-    if value not in choices:
-        raise InputError(
-            f"{name} cannot be {value!r}.{suggestion(str(value), choices)} Choose from {listing(choices)}."
-        )
-
-
-def check_mastery_rule(threshold: float, min_answers: int) -> None:
-    """Refuse a rule for `mastered` that makes no sense."""
-    check_number("threshold", threshold, 0, 1)
-    check_whole("min_answers", min_answers, 0, 10**9)
 
 
 def _is_empty(history: object) -> bool:

@@ -14,7 +14,8 @@ from knowtrace.data.read import Source, read_log
 from knowtrace.errors import InputError, ReadingNote
 from knowtrace.kernels.ascent import Problem
 from knowtrace.kernels.forest import ANSWERS, SLIP
-from knowtrace.models.base import Model, check_choice, check_number, check_whole
+from knowtrace.models.base import Model
+from knowtrace.models.checks import check_choice, check_number, check_whole
 from knowtrace.models.classic import limits
 from knowtrace.models.classic import options as bkt_options
 from knowtrace.models.classic.classes import Tie

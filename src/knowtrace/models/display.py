@@ -18,26 +18,19 @@ def model_html(name: str, parameters: Parameters | None, summary: FitSummary | N
     if parameters is None:
         return f"<p>{heading}<br>Not fitted yet. Call <code>fit(log)</code>.</p>"
     skills = parameters.skill_table().select(pl.exclude(f"^.*{ERROR}$"))
-    lines = "<br>".join(map(escape, _sentences(summary, parameters.item_table().height)))
+    lines = "<br>".join(map(escape, _sentences(name, summary, parameters.item_table().height)))
     rest = skills.height - MOST_SKILLS_SHOWN
     more = f"<p>And {counted(rest, 'more skill')}: see <code>params()</code>.</p>" if rest > 0 else ""
     return f"<div><p>{heading}<br>{lines}</p>{_table(skills.head(MOST_SKILLS_SHOWN))}{more}</div>"
 
 
-def _sentences(summary: FitSummary | None, items: int) -> Iterator[str]:
+def _sentences(name: str, summary: FitSummary | None, items: int) -> Iterator[str]:
     if summary is None:
         yield "Its parameters were given, not fitted."
         return
-    yield (
-        f"Fitted to {counted(summary.answers, 'answer')} from {counted(summary.learners, 'learner')} on "
-        f"{counted(summary.skills, 'skill')}{' and ' + counted(items, 'item') if items else ''}. "
-        f"{'Converged in' if summary.converged else 'Not converged after'} "
-        f"{counted(summary.iterations, 'iteration')}."
-    )
-    yield (
-        f"Log loss on those answers: {summary.log_loss:.4f}, against {summary.baseline_log_loss:.4f} "
-        "for a constant rate (lower is better)."
-    )
+    yield from summary.sentences(name)
+    if items:
+        yield f"It knows {counted(items, 'item')}."
     yield from (f"Left out {counted(rows, 'row')}: {reason}." for reason, rows in summary.left_out.items())
     if summary.doubtful:
         yield f"Doubtful: {counted(len(summary.doubtful), 'skill')}."

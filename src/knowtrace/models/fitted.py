@@ -15,6 +15,7 @@ from knowtrace.kernels.chain import Bars, Chain
 from knowtrace.kernels.jit import Flags, Floats
 from knowtrace.models.steps import Shard, Steps
 from knowtrace.outcomes import QUESTION, RIGHT, STUDY, WRONG
+from knowtrace.wording import counted
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +140,17 @@ class FitSummary:
     def bic(self) -> float | None:
         """The Bayesian information criterion, with the answers as the sample."""
         return self._criterion(math.log(self.answers))
+
+    def sentences(self, model: str) -> list[str]:
+        """What was fitted, and how well."""
+        return [
+            f"Fitted {model} to {counted(self.answers, 'answer')} from {counted(self.learners, 'learner')} "
+            f"on {counted(self.skills, 'skill')}.",
+            f"Log loss on these answers: {self.log_loss:.4f}, against {self.baseline_log_loss:.4f} "
+            "for a constant rate (lower is better).",
+            f"{'Converged in' if self.converged else 'Not converged after'} "
+            f"{counted(self.iterations, 'iteration')}.",
+        ]
 
     def _criterion(self, cost: float) -> float | None:
         return None if self.free_parameters is None else cost * self.free_parameters - 2 * self.log_likelihood

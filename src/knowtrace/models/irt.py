@@ -10,7 +10,7 @@ from knowtrace.data.log import Log
 from knowtrace.data.read import Source, read_log
 from knowtrace.errors import InputError
 from knowtrace.models import tracing
-from knowtrace.models.base import check_choice, check_number
+from knowtrace.models.checks import check_choice, check_number
 from knowtrace.models.evidence import Evidence
 from knowtrace.models.fitted import Fit, Parameters
 from knowtrace.models.item_model import ItemModel

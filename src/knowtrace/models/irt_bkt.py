@@ -8,7 +8,7 @@ import polars as pl
 from knowtrace.data.log import Log, Table
 from knowtrace.data.read import Source
 from knowtrace.errors import InputError
-from knowtrace.models.base import check_choice
+from knowtrace.models.checks import check_choice
 from knowtrace.models.evidence import Evidence
 from knowtrace.models.fitted import Fit, Parameters
 from knowtrace.models.item_model import ItemModel

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from knowtrace.errors import ForeignOptionError
-from knowtrace.models.base import Model, check_whole
+from knowtrace.models.base import Model
+from knowtrace.models.checks import check_whole
 from knowtrace.models.laplace import Scale, read_items
 
 

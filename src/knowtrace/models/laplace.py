@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from knowtrace.data.cells import numbers
+from knowtrace.data.cells import small_numbers
 from knowtrace.data.labels import BLANK, positions
 from knowtrace.data.tables import read_placed_table
 from knowtrace.errors import InputError
 from knowtrace.kernels.forest import ANSWERS, RIGHTS
 from knowtrace.kernels.jit import Floats
-from knowtrace.models.base import check_number, check_whole
+from knowtrace.models.checks import check_number, check_whole
 from knowtrace.models.evidence import Evidence
 from knowtrace.models.item_bank import CURVE, ItemBank
 from knowtrace.wording import listing, suggestion
@@ -122,8 +122,7 @@ def read_items(source: Any) -> pl.DataFrame:
     refuse(~items["item"].is_first_distinct(), "that item has a row already")
     for name, (default, least, most) in _CELLS.items():
         cells = columns.get(name, blank)
-        # No value here reaches a thousand, so a comma can only be a decimal one.
-        values = numbers(cells.str.replace(",", ".")).cast(pl.Float64).set(cells.is_null(), default)
+        values = small_numbers(cells).set(cells.is_null(), default)
         refuse(
             ~values.is_between(least, most).fill_null(False),
             f"{name} must be a number from {least} to {most}",

@@ -2,11 +2,13 @@
 
 import os
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from polars.exceptions import PolarsError
 
 from knowtrace.errors import ForeignOptionError, InputError
+from knowtrace.files import is_file
 from knowtrace.models import model_file
 from knowtrace.models.base import Model
 from knowtrace.models.names import MODEL_NAMES, MODELS
@@ -23,6 +25,11 @@ def make_model(name: str, **options: Any) -> Model:
     module, class_name, implied = MODELS[name]
     kind: type[Model] = getattr(import_module(f"knowtrace.models.{module}"), class_name)
     return kind(**{**implied, **options})
+
+
+def names_a_file(word: str) -> bool:
+    """Whether a word stands for a saved model, and not for a model's name, perhaps with options."""
+    return word not in MODEL_NAMES and (is_file(word) or (" -" not in word and bool(Path(word).suffix)))
 
 
 def takes(name: str, option: str, value: object) -> bool:

@@ -14,8 +14,9 @@ from knowtrace.data.log import Log
 from knowtrace.errors import InputError
 from knowtrace.kernels import hindsight
 from knowtrace.kernels.jit import Codes, Outcomes
-from knowtrace.models.base import Model, check_number, check_whole
+from knowtrace.models.base import Model
 from knowtrace.models.bkt import BKT
+from knowtrace.models.checks import check_number, check_whole
 from knowtrace.models.fitted import Planner
 from knowtrace.models.steps import Shard, shards_of
 from knowtrace.models.workers import Workers

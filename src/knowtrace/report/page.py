@@ -12,9 +12,10 @@ from knowtrace.data.options import FilePath, ReadOptions, flag
 from knowtrace.data.read import Source, read_log
 from knowtrace.errors import InputError
 from knowtrace.files import replacing
-from knowtrace.models.base import Model, check_mastery_rule
+from knowtrace.models.base import Model
+from knowtrace.models.checks import check_mastery_rule
 from knowtrace.models.names import DEFAULT_MODEL, MASTERY_THRESHOLD, MIN_ANSWERS
-from knowtrace.models.registry import load, make_model
+from knowtrace.models.registry import load, make_model, names_a_file
 from knowtrace.report import audience
 from knowtrace.report.layout import Setting, laid_out
 from knowtrace.report.sitting import is_single_sitting
@@ -105,7 +106,7 @@ def _model(model: Model | FilePath) -> Model:
         return model
     if not isinstance(model, str | os.PathLike):
         raise InputError(f"model= takes a model, its name or its file, not {model!r}.")
-    return make_model(model) if isinstance(model, str) and not Path(model).suffix else load(model)
+    return make_model(model) if isinstance(model, str) and not names_a_file(model) else load(model)
 
 
 def check_page_name(path: FilePath) -> None:

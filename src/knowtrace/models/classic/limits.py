@@ -14,7 +14,7 @@ from knowtrace.errors import InputError
 from knowtrace.kernels.ascent import PLATEAU_LIMIT, Problem
 from knowtrace.kernels.forest import FORGET, GUESS, LEARN, SLIP
 from knowtrace.kernels.jit import Codes, Floats
-from knowtrace.models.base import check_choice, check_number
+from knowtrace.models.checks import check_choice, check_number
 from knowtrace.wording import listing, suggestion
 
 PARAMETER_NAMES = ("prior", "learn", "guess", "slip", "forget")

@@ -12,7 +12,7 @@ from knowtrace.data.options import flag
 from knowtrace.errors import InputError
 from knowtrace.kernels.forest import FORGET
 from knowtrace.kernels.jit import Floats
-from knowtrace.models.base import check_number
+from knowtrace.models.checks import check_number
 from knowtrace.models.classic.classes import FIRST_ANSWER, Tie
 from knowtrace.models.classic.limits import PARAMETER_NAMES, Setting, by_skill, places
 from knowtrace.models.classic.parameters import BKTParameters

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from knowtrace.data.cells import small_numbers
 from knowtrace.data.frames import is_pandas
 from knowtrace.data.headers import key
 from knowtrace.data.labels import SKILL_JOINER, positions
@@ -48,10 +49,7 @@ class _Rows:
 
     def numbers(self, name: str) -> Floats:
         """A column, with NaN for a cell that holds none."""
-        # No probability has a thousands separator, so a comma can only be a decimal one.
-        cells = self.table[name].str.normalize("NFKC").str.replace(",", ".")
-        numbers: Floats = cells.str.strip_chars_end("% ").cast(pl.Float64, strict=False).to_numpy()
-        return numbers / np.where(cells.str.ends_with("%").fill_null(False).to_numpy(), 100, 1)
+        return small_numbers(self.table[name]).to_numpy(writable=True)
 
     def chances(self, name: str, needed: Flags | bool) -> Floats:
         """A column as numbers from 0 to 1, with NaN for a blank that is not `needed`."""

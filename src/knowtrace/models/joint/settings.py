@@ -10,7 +10,7 @@ from knowtrace.data.cells import numbers
 from knowtrace.data.frames import as_text
 from knowtrace.data.log import Log
 from knowtrace.errors import InputError
-from knowtrace.models.base import check_choice, check_number, check_whole
+from knowtrace.models.checks import check_choice, check_number, check_whole
 from knowtrace.models.joint.vocabulary import Vocabulary
 
 MOST_LEVELS = 31

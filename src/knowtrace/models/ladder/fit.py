@@ -13,7 +13,7 @@ from knowtrace.errors import InputError
 from knowtrace.kernels.chain import MARGIN
 from knowtrace.kernels.forest import ANSWERS, STEPS
 from knowtrace.kernels.jit import Codes, Flags, Floats
-from knowtrace.models.base import check_number
+from knowtrace.models.checks import check_number
 from knowtrace.models.classic.individual import FEWEST_ANSWERS
 from knowtrace.models.doubts import doubts
 from knowtrace.models.evidence import Evidence

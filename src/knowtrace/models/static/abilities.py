@@ -4,13 +4,14 @@ import numpy as np
 from scipy import sparse, special
 
 from knowtrace.kernels.forest import ANSWERS, RIGHTS, SEQUENCES
-from knowtrace.kernels.jit import Floats, Offsets
+from knowtrace.kernels.jit import Codes, Floats, Offsets
 from knowtrace.models.evidence import Evidence
 from knowtrace.models.fitted import Fit
 from knowtrace.models.item_bank import ItemBank
 from knowtrace.models.static.likelihood import MarginalLikelihood, Tying, maximise
 from knowtrace.models.static.parameters import StaticParameters
 from knowtrace.models.workers import Workers
+from knowtrace.outcomes import STUDY
 
 # How far a skill's mean, and the log of its standard deviation, are expected to lie from all skills'.
 _MEAN_SPREAD, _LOG_SD_SPREAD = 1.0, 0.5
@@ -19,12 +20,11 @@ _MEAN_SPREAD, _LOG_SD_SPREAD = 1.0, 0.5
 def fit_abilities(evidence: Evidence, bank: ItemBank, max_iterations: int | None, workers: Workers) -> Fit:
     """With ability = mean + sd z, an answer's logit is a sd z + a (mean - b): a curve per item and skill."""
     steps, count = evidence.steps, len(evidence.skills)
-    kept = evidence.answered[steps.rows]
-    keys = bank.rows_of_steps(evidence)[kept].astype(np.int64) * count + evidence.skill_of_step[kept]
-    keys, curves = np.unique(keys, return_inverse=True)
+    kept = steps.outcomes != STUDY
+    keys, curves = _pairs(evidence, bank, workers)
     difficulty, discrimination, guessing = bank.curves[keys // count].T
-    offsets = np.append(0, np.cumsum(kept))[steps.offsets]
-    likelihood = MarginalLikelihood(offsets, steps.outcomes[kept], curves.astype(np.int32), workers)
+    offsets = steps.offsets - np.searchsorted(np.flatnonzero(~kept), steps.offsets)
+    likelihood = MarginalLikelihood(offsets, steps.outcomes[kept], curves, workers)
 
     answers, rights, learners = evidence.tallies[:, [ANSWERS, RIGHTS, SEQUENCES]].T
     known = learners * answers / (answers + 6 * learners)  # Learners, each as far as their answers tell.
@@ -42,6 +42,23 @@ def fit_abilities(evidence: Evidence, bank: ItemBank, max_iterations: int | None
     return Fit(
         parameters, found.log_likelihood, likelihood.answers, found.converged, found.iterations, 2 * count
     )
+
+
+def _pairs(evidence: Evidence, bank: ItemBank, workers: Workers) -> tuple[Offsets, Codes]:
+    """The sorted keys of the items and skills that come together, and which of them each answer has."""
+    steps, skills, count = evidence.steps, evidence.skill_of_step, len(evidence.skills)
+
+    def of_part(part: slice) -> tuple[Offsets, Codes]:
+        rows = bank.rows(skills[part], evidence.item_of[steps.rows[part]])
+        keys = (rows.astype(np.int64) * count + skills[part])[steps.outcomes[part] != STUDY]
+        distinct, codes = np.unique(keys, return_inverse=True)
+        return distinct, codes.astype(np.int32)
+
+    parts = workers.in_slices(of_part, len(skills))
+    keys = np.sort(np.concatenate([distinct for distinct, _ in parts]))
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    curves = workers.map(lambda part: keys.searchsorted(part[0]).astype(np.int32)[part[1]], parts)
+    return keys, np.concatenate(curves)
 
 
 def _by_skill(
