@@ -1,9 +1,8 @@
 """Every feature, through each interface, on logs of several sizes and shapes.
 
 Each measurement is its own process. Python's seconds are of the call alone, on a log that is already read;
-the command line's are of the whole process. Peak memory is always the whole process's. Calls that take under
-a second are repeated, for their median. `system` is the CPU time that a Python call spent in the operating
-system, which is mostly on being given memory.
+the command line's are of the whole process. Peak memory is always the whole process's. `system` is the
+CPU time that a Python call spent in the operating system, which is mostly on being given memory.
 """
 
 import argparse
@@ -128,6 +127,12 @@ def measure(feature, interface, folder, small, threads):
         return arguments and (*timing.run(sys.executable, "-m", "knowtrace", *arguments)[:2], None)
 
 
+def median_of(measured, repeats):
+    """The cost of the middle one of several runs."""
+    first = measured()
+    return first and sorted([first, *(measured() for _ in range(repeats - 1))])[repeats // 2]
+
+
 def prepared(root, shape, rows, features):
     """A folder with the log, and the fitted models that these features start from. Made once."""
     folder = root / f"{shape}-{rows}"
@@ -162,6 +167,7 @@ def main():
     )
     parser.add_argument("--interface", action="append", choices=INTERFACES, help="repeatable; default: all")
     parser.add_argument("--threads", type=int, help="default: all cores")
+    parser.add_argument("--repeats", type=int, default=1, help="take the median of so many processes")
     parser.add_argument("--folder", type=Path, help="keep the logs and models here, and reuse them")
     given, results = parser.parse_args(), []
     features = [name for name in FEATURES if any(fnmatch(name, wanted) for wanted in given.feature or ["*"])]
@@ -174,7 +180,8 @@ def main():
                 folder = prepared(root, shape, rows, features)
                 for feature in features:
                     for interface in given.interface or INTERFACES:
-                        if cost := measure(feature, interface, folder, small, given.threads):
+                        one = partial(measure, feature, interface, folder, small, given.threads)
+                        if cost := median_of(one, given.repeats):
                             case = {"shape": shape, "feature": feature, "interface": interface, "rows": rows}
                             results.append(case | dict(zip(COSTS, cost, strict=True)))
                             print(*results[-1].values(), file=sys.stderr, flush=True)
@@ -184,14 +191,10 @@ def main():
 def inside(feature, folder, small, threads):
     """One Python measurement, after the same call on a small log has loaded the kernels."""
     python_call(feature, Path(small), int(threads) or None)()
-    costs = []
-    while len(costs) < 3 and sum(seconds for seconds, _ in costs) < 1:
-        call = python_call(feature, Path(folder), int(threads) or None)
-        before = resource.getrusage(resource.RUSAGE_SELF).ru_stime
-        seconds = timing.timed(call)[0]
-        costs.append((seconds, resource.getrusage(resource.RUSAGE_SELF).ru_stime - before))
-        del call
-    print(json.dumps(sorted(costs)[len(costs) // 2]))
+    call = python_call(feature, Path(folder), int(threads) or None)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_stime
+    seconds = timing.timed(call)[0]
+    print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_SELF).ru_stime - before]))
 
 
 if __name__ == "__main__":
