@@ -49,11 +49,10 @@ class Labels:
 
     def spreading(self, values: pl.Series) -> pl.Expr:
         """`spread`, for polars to do beside other columns. Rows share the bytes of a text."""
-        blanks = (
-            self.codes.min(initial=0) == BLANK
-        )  # It counts from the end, which takes a copy of the codes.
-        codes = pl.Series(self.codes if blanks else self.codes.view(np.uint32))
-        return pl.lit(values.extend_constant(None, 1)).gather(codes)
+        # A blank counts from the end, which takes a copy of the codes.
+        codes = pl.Series(self.codes if self.codes.min(initial=0) == BLANK else self.codes.view(np.uint32))
+        # From more than one chunk, polars would copy each row's bytes.
+        return pl.lit(values.extend_constant(None, 1).rechunk()).gather(codes)
 
     def counts(self, rows: NDArray[np.bool_] | None = None) -> NDArray[np.int64]:
         """How many rows each name has, of those that a mask picks."""

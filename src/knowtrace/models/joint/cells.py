@@ -61,7 +61,9 @@ def _keys_of(piece: Piece, schema: Schema, rates: Rates) -> list[Offsets]:
         _, signals = piece.signals(shard, rates)
         for index, keys in enumerate(found):
             keys.append(_at_most(schema.packed(index, signals.codes), _least_count(schema.keys[index])))
-    return [
+    kept = [
         _at_most(np.sort(np.concatenate(found.pop(0))), _least_count(keys))
         for keys in schema.keys[: len(found)]
     ]
+    # One large block goes back to the system when it is freed, as many smaller ones would not.
+    return np.split(np.concatenate(kept), np.cumsum([len(keys) for keys in kept[:-1]], dtype=np.int64))

@@ -83,21 +83,23 @@ def fit_pieces(
 
     layout = layout.with_precisions(precisions)
     weights = (climber.weights + layout.centres).round(_DECIMALS)
+    fitted, log_likelihood, passes = climber.weights.copy(), climber.log_likelihood, climber.passes
+    del climber  # With some twenty copies of the weights.
     skills, items = describe(
         designs,
         layout,
         weights,
-        likelihood.curvature(climber.weights),
+        likelihood.curvature(fitted),
         tallies.sum(axis=0),
         converged,
         settings.mastery_rate,
     )
     return Fit(
         JointParameters(layout, weights, skills, items),
-        climber.log_likelihood,
+        log_likelihood,
         sum(answers),
         converged,
-        climber.passes,
+        passes,
     )
 
 
