@@ -55,9 +55,9 @@ class ItemBank:
         stand_ins: Codes = self.items.height + skills % np.int32(len(self.stand_ins))
         return stand_ins if items is None else np.where(items == BLANK, stand_ins, items)
 
-    def rows_of_steps(self, evidence: Evidence) -> Codes:
+    def rows_of_steps(self, evidence: Evidence, part: slice = slice(None)) -> Codes:
         """As `rows`, for a bank whose first items are the evidence's. A study event needs no item."""
-        return self.rows(evidence.skill_of_step, evidence.item_of[evidence.steps.rows])
+        return self.rows(evidence.skill_of_step[part], evidence.item_of[evidence.steps.rows[part]])
 
     def mastery_abilities(self, evidence: Evidence) -> Floats:
         """The ability of a master of each skill, and of any other."""

@@ -16,6 +16,7 @@ from knowtrace import progress
 _Piece = TypeVar("_Piece")
 _Result = TypeVar("_Result")
 _SLICE = 1 << 15
+_FEWEST_RUNS = 16
 
 
 class Workers:
@@ -75,3 +76,13 @@ def even_cuts(offsets: NDArray[np.int64], smallest: int, largest: int) -> list[t
     inner = np.searchsorted(offsets, np.arange(1, pieces) * (total / pieces))
     cuts = sorted({0, *inner.tolist(), len(offsets) - 1})
     return list(pairwise(cuts))
+
+
+def cuts_apart(costs: NDArray[np.int64], few: int, smallest: int, largest: int) -> list[tuple[int, int]]:
+    """Runs of independent problems, for a thread each to take all the way.
+
+    Empty if threads do better to share each pass: when the problems are `few`, or one is much of the work.
+    """
+    if len(costs) <= few or costs.max() * _FEWEST_RUNS > costs.sum():
+        return []
+    return even_cuts(np.append(0, np.cumsum(costs)), smallest, largest)

@@ -9,12 +9,12 @@ from knowtrace.kernels import forest
 from knowtrace.kernels.forest import Forest
 from knowtrace.kernels.jit import Codes, Flags, Floats, Offsets, Outcomes
 from knowtrace.models.steps import Shard, sorted_by_code
-from knowtrace.models.workers import Workers, even_cuts
+from knowtrace.models.workers import Workers, cuts_apart, even_cuts
 
 _SMALLEST_PIECE, _LARGEST_PIECE = 20_000, 500_000
 # A group's own solving costs as much as so many steps, and a block's state should stay in the cache.
 _GROUP_COST, _BLOCK_COST = 500, 500_000
-_FEW_GROUPS, _FEWEST_BLOCKS = 1000, 16
+_FEW_GROUPS = 1000
 
 
 class Likelihood(Protocol):
@@ -66,11 +66,9 @@ class Groups:
         return Groups(outcomes, np.column_stack((offsets[order], offsets[order + 1])), groups[order], tallies)
 
     def blocks(self) -> list[slice]:
-        """Runs of groups for a thread each to solve. None if threads do better to share each pass."""
+        """The groups' `cuts_apart`."""
         costs = self.tallies[:, forest.STEPS].astype(np.int64) + _GROUP_COST
-        if len(costs) <= _FEW_GROUPS or costs.max() * _FEWEST_BLOCKS > costs.sum():
-            return []
-        return [slice(*cut) for cut in even_cuts(np.append(0, np.cumsum(costs)), 0, _BLOCK_COST)]
+        return [slice(*cut) for cut in cuts_apart(costs, _FEW_GROUPS, 0, _BLOCK_COST)]
 
     def part(self, block: slice) -> "Groups":
         own = slice(*self.groups.searchsorted(np.array((block.start, block.stop), np.int32)))

@@ -23,7 +23,7 @@ from knowtrace.models.ladder.em import Problem, Progress, climb
 from knowtrace.models.ladder.moves import Moves
 from knowtrace.models.ladder.parameters import LadderParameters, Packing, Pairs
 from knowtrace.models.steps import sorted_by_code
-from knowtrace.models.workers import Workers, even_cuts
+from knowtrace.models.workers import Workers, cuts_apart, even_cuts
 from knowtrace.outcomes import STUDY
 
 SHRINKAGE = 3.0
@@ -31,7 +31,7 @@ MAX_ITERATIONS = 500
 
 _SKILL_SHRINKAGE = 3.0
 _SMALLEST_PIECE, _LARGEST_PIECE = 10_000, 120_000
-_FEW_SKILLS, _FEWEST_PIECES = 500, 16
+_FEW_SKILLS = 500
 
 
 @dataclass(frozen=True)
@@ -83,13 +83,11 @@ def fit_ladder(evidence: Evidence, bank: ItemBank, settings: Settings, workers: 
         groups = steps.skills[sequences] - np.int32(cut[0])
         return finish(sequences, groups, pooled.values.repeat(cut[1] - cut[0], 0), among)
 
-    # Threads share each pass over a few large skills, and each takes a piece of many small ones all the way.
-    costs = np.append(0, np.cumsum(evidence.tallies[:, STEPS].astype(np.int64) + packing.mask.size))
-    if len(evidence.skills) <= _FEW_SKILLS or np.diff(costs).max() * _FEWEST_PIECES > costs[-1]:
-        results = [fit_skills((0, len(evidence.skills)), workers)]
-    else:
-        cuts = even_cuts(costs, _SMALLEST_PIECE, _LARGEST_PIECE)
+    costs = evidence.tallies[:, STEPS].astype(np.int64) + packing.mask.size
+    if cuts := cuts_apart(costs, _FEW_SKILLS, _SMALLEST_PIECE, _LARGEST_PIECE):
         results = workers.map(partial(fit_skills, among=Workers(1)), cuts, "Fitting skills")
+    else:
+        results = [fit_skills((0, len(evidence.skills)), workers)]
     skills = Progress(*map(np.concatenate, zip(*(now for now, _ in results), strict=True)))
     iterations = max(taken for _, taken in results)
     log_likelihood, converged, pairs = float(skills.log_likelihoods.sum()), skills.converged, None

@@ -49,7 +49,7 @@ def _pairs(evidence: Evidence, bank: ItemBank, workers: Workers) -> tuple[Offset
     steps, skills, count = evidence.steps, evidence.skill_of_step, len(evidence.skills)
 
     def of_part(part: slice) -> tuple[Offsets, Codes]:
-        rows = bank.rows(skills[part], evidence.item_of[steps.rows[part]])
+        rows = bank.rows_of_steps(evidence, part)
         keys = (rows.astype(np.int64) * count + skills[part])[steps.outcomes[part] != STUDY]
         distinct, codes = np.unique(keys, return_inverse=True)
         return distinct, codes.astype(np.int32)
